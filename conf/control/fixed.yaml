@@ -1,0 +1,2 @@
+_target_: planjax.agent.control.Fixed
+span: 3  # cycles

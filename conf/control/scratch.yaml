@@ -1,0 +1,2 @@
+_target_: planjax.agent.control.Scratch
+bits: 1

@@ -1,0 +1,52 @@
+defaults:
+  - _self_
+  - env: cheese_maze
+  - model: tiny
+  - search: default
+  - evaluator: value
+  - control: "off"
+  - experiment: null
+  - override hydra/hydra_logging: disabled
+  - override hydra/job_logging: none
+
+seed: 0  # the first
+seeds: 1  # how many
+discount: 0.95
+out: null  # the run's folder, or the one that holds a sweep's runs
+allow_stale: false
+evaluations: []  # overrides for `planjax eval -m`, run after training
+
+train:
+  cycles: 5000
+  lanes: 8
+  steps: 4
+  updates_per_cycle: 0.25
+  history: 131072
+  recent: 0.1
+  recent_replay: 0.25
+  explore_start: 1.0
+  explore_end: 0.1
+  explore_share: 0.5
+  explore_weight: 0.0
+
+eval:
+  cycles: 10000
+  curve_cycles: 1000
+  lanes: 16
+  warm_up: 32
+  overtime: 1000
+
+log:
+  intervals: 10
+  checkpoint_seconds: 30
+  tensorboard: false
+
+runtime:
+  memory_gb: null
+  deterministic: false
+  compile_cache: true
+
+hydra:
+  output_subdir: null
+  run:
+    dir: .

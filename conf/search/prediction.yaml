@@ -1,0 +1,4 @@
+# No search: sample the outputs that the model expects.
+defaults: [default, _self_]
+
+nodes: 0

@@ -1,0 +1,5 @@
+import sys
+
+from planjax.cli import main
+
+sys.exit(main())

@@ -1,0 +1,146 @@
+"""Several seeds as one program: vmapped, and sharded over the local devices."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from planjax import settings
+from planjax.agent import driver, evaluation
+from planjax.agent.agent import Agent, Beliefs
+from planjax.agent.driver import Life
+from planjax.agent.evaluation import Evaluation
+from planjax.envs.conformance import check_shapes, refuse_violations
+from planjax.envs.protocol import Env
+
+_EVERYWHERE, _BY_SEED = PartitionSpec(), PartitionSpec("seed")
+
+
+@dataclasses.dataclass(frozen=True)
+class _Identity:
+    """A cache key for an object that need not be hashable."""
+
+    address: int
+    held: Any = dataclasses.field(compare=False)
+
+
+@functools.lru_cache(maxsize=12)
+def _over_seeds(function: Callable[..., Any], env: _Identity, mesh: Mesh, *static: int) -> Any:
+    """`function(env, *static, *shared, *own)`, where each seed has its `own` arguments."""
+
+    def each_device(shared: tuple[Any, ...], own: tuple[Any, ...]) -> Any:
+        return jax.vmap(functools.partial(function, env.held, *static, *shared))(*own)
+
+    each_device.__name__ = function.__name__
+    specs = {"in_specs": (_EVERYWHERE, _BY_SEED), "out_specs": _BY_SEED}
+    sharded = jax.shard_map(each_device, mesh=mesh, check_vma=False, **specs)
+    return jax.jit(
+        sharded,
+        in_shardings=(NamedSharding(mesh, _EVERYWHERE), NamedSharding(mesh, _BY_SEED)),
+        out_shardings=NamedSharding(mesh, _BY_SEED),
+        donate_argnums=(1,) if function is driver.live else (),
+    )
+
+
+class Cohort:
+    """Independent agents that live in step.
+
+    On the device their number is padded to a multiple of the device count. `to_host` and
+    `to_device` remove and add the padding, so nothing stored depends on the devices.
+    """
+
+    def __init__(
+        self,
+        env: Env,
+        agent: Agent,
+        scoring: Evaluation,
+        seeds: Sequence[int],
+        *,
+        deterministic: bool = False,
+    ) -> None:
+        agent.check()
+        settings.check("eval.", scoring)
+        check_shapes(env)
+        self.env, self.agent, self.scoring, self.seeds = env, agent, scoring, list(seeds)
+        each = -(-len(seeds) // jax.local_device_count())
+        devices = jax.local_devices()[: -(-len(seeds) // each)]
+        self._mesh = Mesh(np.array(devices), ("seed",))
+        self._padded = np.resize(np.arange(len(seeds)), each * len(devices))
+        self._options = {"xla_gpu_deterministic_ops": True} if deterministic else None
+        self._seeds = self.to_device(np.array(seeds, np.uint32))
+        self._shared = jax.device_put(agent, NamedSharding(self._mesh, _EVERYWHERE))
+
+    def to_device(self, tree: Any) -> Any:
+        padded = jax.tree.map(lambda leaf: leaf[self._padded], tree)
+        return jax.device_put(padded, NamedSharding(self._mesh, _BY_SEED))
+
+    def to_host(self, tree: Any) -> Any:
+        # Copies, because on the CPU a view would share a buffer that the next step donates.
+        return jax.tree.map(lambda leaf: np.array(leaf)[: len(self.seeds)], tree)
+
+    # Programs. Each compiles in the background while the next is traced.
+
+    def _program(self, function: Callable[..., Any], *static: int) -> Any:
+        return _over_seeds(function, _Identity(id(self.env), self.env), self._mesh, *static)
+
+    def _compile(self, program: Any, shared: tuple[Any, ...], own: tuple[Any, ...]) -> Future[Any]:
+        lowered = program.lower((self._shared, *shared), own)
+        pool = ThreadPoolExecutor(1)
+        compiled = pool.submit(lowered.compile, self._options)
+        pool.shutdown(wait=False)
+        return compiled
+
+    @functools.cached_property
+    def shapes(self) -> Life:
+        """A life's shapes and types on the device."""
+        return self._program(driver.begin).eval_shape((self._shared,), (self._seeds,))
+
+    @functools.cached_property
+    def _begin(self) -> Future[Any]:
+        return self._compile(self._program(driver.begin), (), (self._seeds,))
+
+    @functools.cached_property
+    def _live(self) -> Future[Any]:
+        return self._compile(self._program(driver.live), ((0, 0),), (self.shapes,))
+
+    @functools.cached_property
+    def _play(self) -> Future[Any]:
+        program = self._program(evaluation.play, self.scoring.lanes)
+        own = self.shapes.scene.agent.beliefs, self._seeds
+        return self._compile(program, (evaluation.Schedule(0, 0, 0),), own)
+
+    def peak_bytes(self, *, training: bool = True) -> int:
+        """Compile, and return the most memory that a program needs on one device."""
+        programs = [self._live, self._begin, self._play] if training else [self._play]
+        uses = [program.result().memory_analysis() for program in programs]
+        return max(use.argument_size_in_bytes + use.temp_size_in_bytes for use in uses)
+
+    # Running
+
+    def begin(self) -> Life:
+        return self._begin.result()((self._shared,), (self._seeds,))
+
+    def live(self, life: Life, start: int, stop: int) -> tuple[Life, dict[str, np.ndarray]]:
+        """Train through a range of steps. `life` is used up. Returns each seed's sums too."""
+        life, sums = self._live.result()((self._shared, (start, stop)), (life,))
+        measures, violations = self.to_host(sums)
+        refuse_violations(self.env, violations)
+        return life, measures
+
+    def evaluate(self, beliefs: Beliefs, cycles: int) -> list[dict[str, Any]]:
+        """Each seed's scores with learning and exploration off."""
+        schedule = evaluation.schedule(self.env, self.scoring, cycles)
+        sums = self._play.result()((self._shared, schedule), (beliefs, self._seeds))
+        measures, violations = self.to_host(sums)
+        refuse_violations(self.env, violations)
+        return [
+            evaluation.summarise(
+                {name: lanes[row] for name, lanes in measures.items()}, self.env.spec.episodic
+            )
+            for row in range(len(self.seeds))
+        ]

@@ -1,0 +1,136 @@
+"""The paper's prioritization control: outputs that act on the model instead of the world.
+
+A control adds its fields to the stream and their price to the objective. From there on they are
+ordinary bits: predicted, searched and fed back like actions, with no controller or loss of their own.
+"""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Annotated, Any, Protocol
+
+import jax.numpy as jnp
+import numpy as np
+from annotated_types import Ge, Le, MinLen
+from jaxtyping import Array, ArrayLike
+
+from planjax import settings
+from planjax.errors import InputError
+from planjax.models import Transformer
+from planjax.search import Objective, Planner
+from planjax.settings import NonNegative, Positive
+from planjax.stream import FORGET, SPAN, Field, Layout
+
+COST = "cost"  # the input by which the agent feels what its attention cost
+
+
+class Control(Protocol):
+    def install(self, planner: Planner) -> Planner:
+        """The planner with this control's fields, gates and prices."""
+
+
+def _transformer(control: Control, planner: Planner) -> Transformer:
+    settings.check("control.", control)
+    if not isinstance(planner.model, Transformer):
+        names = type(control).__name__.lower(), type(planner.model).__name__
+        raise InputError("control={} gates attention, and the model {} has none".format(*names))
+    return planner.model
+
+
+def _with_output(
+    planner: Planner, name: str, size: int, *, priced: bool, **changes: Any
+) -> Planner:
+    """Put an output first in the cycle and, if it is priced, a cost first among the inputs."""
+    fields = planner.model.layout.fields
+    outputs = [Field(name, size, output=True), *(field for field in fields if field.output)]
+    inputs = [Field(COST, size)] * priced + [field for field in fields if not field.output]
+    layout = Layout((*outputs, *inputs), planner.model.layout.chunk_bits)
+    model: Any = planner.model
+    return planner.replace(model=model.replace(layout=layout, **changes))
+
+
+def _with_prices(planner: Planner, prices: Any) -> Planner:
+    utilities = planner.objective.utilities | {COST: -np.asarray(prices, np.float32)}
+    return planner.replace(objective=planner.objective.replace(utilities=utilities))
+
+
+@dataclasses.dataclass(frozen=True)
+class Off:
+    """Full attention over the model's context."""
+
+    def install(self, planner: Planner) -> Planner:
+        return planner
+
+
+@dataclasses.dataclass(frozen=True)
+class Fixed:
+    """One span, always: the baseline."""
+
+    span: Positive = 3  # cycles
+
+    def install(self, planner: Planner) -> Planner:
+        return planner.replace(model=_transformer(self, planner).replace(context=self.span))
+
+
+@dataclasses.dataclass(frozen=True)
+class Span:
+    """Each cycle chooses how far back its tokens attend: one of `spans`, or the whole context."""
+
+    spans: Annotated[tuple[Positive, ...], MinLen(1)] = (3,)  # cycles
+    price: NonNegative = 0.002  # for each key that a token attends to
+
+    def install(self, planner: Planner) -> Planner:
+        model = _transformer(self, planner)
+        spans = np.array([*self.spans, model.context])
+        if len(spans) < 2 or np.diff(spans, prepend=0).min() <= 0:
+            raise InputError(
+                f"control.spans={list(self.spans)} must rise and stay below model.context={model.context}"
+            )
+        planner = _with_output(planner, SPAN, len(spans), priced=True, spans=tuple(self.spans))
+        # Only keys beyond the narrowest span are charged. The rest cannot be avoided, and a fixed
+        # charge for each cycle would make an agent hurry to end its episodes.
+        keys_per_token = (spans - spans[0]) * planner.model.layout.chunks
+        return _with_prices(planner, self.price * keys_per_token * planner.model.layout.chunks)
+
+
+@dataclasses.dataclass(frozen=True)
+class Forget:
+    """Each cycle chooses, for good, whether the one before enters a memory of fixed size.
+
+    A token sees its own cycle and the memory. When the memory is full, its oldest cycle leaves.
+    """
+
+    memory: Positive = 8  # cycles
+    price: NonNegative = 0.01  # for each cycle that is kept
+
+    def install(self, planner: Planner) -> Planner:
+        _transformer(self, planner)
+        planner = _with_output(planner, FORGET, 2, priced=True, context=self.memory + 1)
+        return _with_prices(planner, [self.price, 0])
+
+
+@dataclasses.dataclass(frozen=True)
+class Scratch:
+    """Output bits that the world ignores, for notes to self (Andreae's auxiliary actions)."""
+
+    bits: Annotated[int, Ge(1), Le(8)] = 1
+
+    def install(self, planner: Planner) -> Planner:
+        settings.check("control.", self)
+        return _with_output(planner, "scratch", 2**self.bits, priced=False)
+
+
+def with_cost(codes: Mapping[str, Array]) -> dict[str, Array]:
+    """A cycle's codes, with the cost that its control output incurs."""
+    return dict(codes) | {COST: codes[name] for name in (SPAN, FORGET) if name in codes}
+
+
+def price(objective: Objective, codes: Mapping[str, Array]) -> ArrayLike:
+    """What a cycle's attention cost, in units of reward."""
+    if COST not in objective.utilities:
+        return 0.0
+    return -jnp.asarray(objective.utilities[COST])[with_cost(codes)[COST]]
+
+
+def is_on(codes: Mapping[str, Array]) -> ArrayLike:
+    """Whether a cycle widened its attention, or kept the cycle before."""
+    return codes[SPAN] > 0 if SPAN in codes else codes.get(FORGET, 1) == 0

@@ -1,0 +1,169 @@
+"""A cohort's life from birth to its final scores, with a learning curve on the way."""
+
+import dataclasses
+import math
+import time
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from planjax import settings
+from planjax.agent import footprint
+from planjax.agent.agent import Agent, Beliefs, Training
+from planjax.agent.cohort import Cohort
+from planjax.agent.driver import Life
+from planjax.agent.evaluation import Evaluation
+from planjax.envs.protocol import Env
+from planjax.errors import InputError
+
+Row = dict[str, Any]
+
+_ROUNDS_PER_CALL = 32  # between chances to show progress or to save
+_LANDMARKS = 10
+_EARLIEST_LANDMARK = 1 / 100  # of the life
+
+
+@dataclasses.dataclass
+class Progress:
+    """The host's side of a cohort's state. It holds plain data, and is stored as JSON."""
+
+    step: int = 0  # of each lane
+    seconds: float = 0.0  # spent training, without compiling, evaluating or saving
+    sums: dict[str, list[float]] = dataclasses.field(default_factory=dict)  # since the last row
+    rows: list[Row] = dataclasses.field(default_factory=list)  # one for each seed and interval
+    results: list[Row] | None = None  # each seed's final scores, once it has them
+
+
+def last_step(training: Training) -> int:
+    return training.cycles // training.lanes
+
+
+def _steps_at(training: Training, shares: np.ndarray) -> set[int]:
+    """The ends of the rounds at some shares of the life. Stopping there changes no result."""
+    last = last_step(training)
+    return {
+        min(math.ceil(share * last / training.steps) * training.steps, last) for share in shares
+    }
+
+
+def landmarks(training: Training) -> set[int]:
+    """About ten steps, evenly spaced on a log scale and ending with the last."""
+    return _steps_at(training, np.geomspace(_EARLIEST_LANDMARK, 1, _LANDMARKS))
+
+
+def scores(
+    cohort: Cohort, beliefs: Beliefs, diverged_at: np.ndarray, lived: int, cycles: int
+) -> list[Row]:
+    """Each seed's entry in `summary.json`. A diverged seed has no scores."""
+    return [
+        {"seed": seed, "cycles": lived if stop < 0 else int(stop), "diverged": bool(stop >= 0)}
+        | (result if stop < 0 else dict.fromkeys(result))
+        for seed, stop, result in zip(
+            cohort.seeds, diverged_at, cohort.evaluate(beliefs, cycles), strict=True
+        )
+    ]
+
+
+def divergence(cohort: Cohort, life: Life) -> np.ndarray:
+    """The cycles at which each seed diverged, or -1."""
+    assert life.scene.agent.memory is not None
+    return cohort.to_host(life.scene.agent.memory.diverged_at)
+
+
+def _training_means(sums: dict[str, float], episodic: bool) -> Row:
+    def mean(name: str, count: float) -> float | None:
+        return sums[name] / count if count and math.isfinite(sums[name]) else None
+
+    cycles = sums["cycles"]
+    return {
+        "train_reward": mean("reward", cycles),
+        **({"train_return": mean("returns", sums["episodes"])} if episodic else {}),
+        "input_bits": mean("input_bits", cycles),
+        "output_bits": mean("output_bits", cycles - sums["explored"]),
+        "exploration": mean("explored", cycles),
+        "loss": mean("loss", sums["rounds"]),
+    }
+
+
+def _record(cohort: Cohort, life: Life, progress: Progress) -> None:
+    """Evaluate, and close an interval with a row for each seed."""
+    training, scoring = cohort.agent.training, cohort.scoring
+    final, lived = progress.step == last_step(training), progress.step * training.lanes
+    cycles = scoring.cycles if final else min(scoring.curve_cycles, scoring.cycles)
+    results = scores(cohort, life.scene.agent.beliefs, divergence(cohort, life), lived, cycles)
+    for index, result in enumerate(results):
+        sums = {name: column[index] for name, column in progress.sums.items()}
+        means = _training_means(sums, cohort.env.spec.episodic) if sums else {}
+        when = {"seed": result["seed"], "cycles": lived, "seconds": progress.seconds}
+        progress.rows.append(when | result | means | when)
+    progress.sums = {}
+    if final:
+        progress.results = results
+
+
+def follow(cohort: Cohort, life: Life, progress: Progress, intervals: int) -> Iterator[Life]:
+    """Train to the end, updating `progress`, and yield whenever the two could be saved together.
+
+    A yielded life is valid only until the next is asked for.
+    """
+    training = cohort.agent.training
+    marks = landmarks(training) | _steps_at(training, np.linspace(0, 1, intervals + 1)[1:])
+    stride = _ROUNDS_PER_CALL * training.steps
+    while progress.results is None:
+        if progress.step < last_step(training):
+            mark = min(mark for mark in marks if mark > progress.step)
+            stop = min(mark, progress.step + stride)
+            started = time.perf_counter()
+            life, sums = cohort.live(life, progress.step, stop)
+            progress.seconds += time.perf_counter() - started
+            progress.step = stop
+            for name, column in sums.items():
+                progress.sums[name] = (column.astype(float) + progress.sums.get(name, 0.0)).tolist()
+        if progress.step in marks:
+            _record(cohort, life, progress)
+        yield life
+
+
+class Trained(NamedTuple):
+    seeds: list[Row]  # final scores, as in `summary.json`
+    metrics: list[Row]  # the rows of `metrics.csv`
+    beliefs: Beliefs  # NumPy arrays whose first axis is the seed
+
+
+def _cohort(env: Env, agent: Agent, scoring: Evaluation, seeds: Sequence[int]) -> Cohort:
+    if not seeds:
+        raise InputError("seeds must name at least one seed")
+    footprint.check(agent, scoring)
+    return Cohort(
+        env, agent, scoring, [settings.coerce("seed", settings.Count, seed) for seed in seeds]
+    )
+
+
+def train(
+    env: Env,
+    agent: Agent,
+    *,
+    seeds: Sequence[int] = (0,),
+    evaluation: Evaluation = Evaluation(),  # noqa: B008 (it is frozen)
+    intervals: int = 10,
+) -> Trained:
+    """Train and evaluate one agent for each seed, as `planjax run` does, but in memory."""
+    cohort, progress = _cohort(env, agent, evaluation, seeds), Progress()
+    cohort.peak_bytes()
+    *_, life = follow(cohort, cohort.begin(), progress, intervals)
+    assert progress.results is not None
+    return Trained(progress.results, progress.rows, cohort.to_host(life.scene.agent.beliefs))
+
+
+def evaluate(
+    env: Env,
+    agent: Agent,
+    trained: Trained,
+    evaluation: Evaluation = Evaluation(),  # noqa: B008 (it is frozen)
+) -> list[Row]:
+    """Score trained seeds again, perhaps under another search, as `planjax eval` does."""
+    cohort = _cohort(env, agent, evaluation, [row["seed"] for row in trained.seeds])
+    diverged_at = np.array([row["cycles"] if row["diverged"] else -1 for row in trained.seeds])
+    lived = max(row["cycles"] for row in trained.seeds)
+    return scores(cohort, cohort.to_device(trained.beliefs), diverged_at, lived, evaluation.cycles)

@@ -1,0 +1,45 @@
+"""Indexing of pytrees whose leaves start with a lane axis."""
+
+from typing import TypeVar
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Int
+
+T = TypeVar("T")
+
+
+def take(store: T, slots: Int[Array, "lanes *picks"]) -> T:
+    """Each lane's entries at its own `slots` of the second axis."""
+    pick = jax.vmap(lambda leaf, index: leaf.at[index].get(mode="promise_in_bounds"))
+    return jax.tree.map(lambda leaf: pick(leaf, slots), store)
+
+
+def write(store: T, first: ArrayLike, entries: T) -> T:
+    """`store` with `entries` in consecutive slots of the second axis."""
+    return jax.tree.map(
+        lambda leaf, new: jax.lax.dynamic_update_slice_in_dim(leaf, new, first, 1), store, entries
+    )
+
+
+def read(store: T, first: ArrayLike, count: int) -> T:
+    """`count` consecutive slots of the second axis."""
+    return jax.tree.map(lambda leaf: jax.lax.dynamic_slice_in_dim(leaf, first, count, 1), store)
+
+
+def with_room(first: T, slots: int) -> T:
+    """A store of `slots` entries a lane, with `first` in slot 0 and zeros after it."""
+
+    def pad(leaf: Array) -> Array:
+        return jnp.pad(leaf[:, None], [(0, 0), (0, slots - 1)] + [(0, 0)] * (leaf.ndim - 1))
+
+    return jax.tree.map(pad, first)
+
+
+def where(condition: Array, chosen: T, other: T) -> T:
+    """Choose between two pytrees, by a condition on their leading axes."""
+
+    def choose(a: Array, b: Array) -> Array:
+        return jnp.where(jnp.expand_dims(condition, range(condition.ndim, jnp.ndim(a))), a, b)
+
+    return jax.tree.map(choose, chosen, other)

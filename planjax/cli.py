@@ -1,0 +1,109 @@
+"""The `planjax` command. Each sub-command imports what it needs, so `--help` answers at once."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from planjax.errors import InputError
+
+_EXAMPLES = """examples:
+  planjax run env=cheese_maze out=runs/cheese
+  planjax run -m env=tiger,cheese_maze model=tiny,small seeds=16 out=runs/grid
+  planjax eval runs/cheese -m search.nodes=0,8,64
+  planjax explain runs/cheese
+  planjax report runs/grid
+
+groups: env, model, search, evaluator, control, experiment
+'planjax run --show' lists every key with its value."""
+
+
+def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
+    style = {"formatter_class": argparse.RawDescriptionHelpFormatter, "epilog": _EXAMPLES}
+    parser = argparse.ArgumentParser(
+        "planjax", description="Planning as modelling, in JAX.", **style
+    )  # type: ignore[arg-type]
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    summaries = {
+        "run": "train and evaluate, or resume the run that is named first",
+        "eval": "evaluate a stored run or sweep, with learning and exploration off",
+        "explain": "draw the tree behind a decision, into RUN/explain/",
+        "report": "draw figures and tables for a run or a sweep, into DIR/report/",
+    }
+    run, evaluate, explain, report = (
+        commands.add_parser(name, help=summary, description=summary, **style)  # type: ignore[arg-type]
+        for name, summary in summaries.items()
+    )
+    evaluate.add_argument("folder", type=Path, metavar="RUN")
+    explain.add_argument("folder", type=Path, metavar="RUN")
+    report.add_argument("folder", type=Path, metavar="DIR")
+    for command in (run, evaluate, explain):
+        command.add_argument("overrides", nargs="*", metavar="KEY=VALUE")
+        command.add_argument(
+            "-cd", "--config-dir", type=Path, help="a folder of your own configs and modules"
+        )
+    for command in (run, evaluate):
+        command.add_argument("-m", "--multirun", action="store_true", help="sweep over KEY=A,B,...")
+    run.add_argument("--show", action="store_true", help="print the resolved config and stop")
+    explain.add_argument("--seed", type=int, help="default: the run's first")
+    explain.add_argument(
+        "--cycle", type=int, default=32, help="cycles played before the decision (default: 32)"
+    )
+    report.add_argument("--x", help="also plot the final score against this setting or metric")
+    report.add_argument("--colour", "--color", help="the setting that picks a line's colour")
+    report.add_argument("--panel", help="the setting that picks a panel (default: env)")
+    report.add_argument(
+        "--filter", action="append", default=[], metavar="KEY=A,B", help="keep only these runs"
+    )
+    return parser, commands.choices
+
+
+def _dispatch(command: str, options: argparse.Namespace) -> None:
+    if command == "run":
+        from planjax.runs import launch
+
+        launch.main(
+            options.overrides,
+            multirun=options.multirun,
+            config_dir=options.config_dir,
+            show=options.show,
+        )
+    elif command == "eval":
+        from planjax.runs import stored
+
+        stored.main(
+            options.folder,
+            options.overrides,
+            multirun=options.multirun,
+            config_dir=options.config_dir,
+        )
+    elif command == "explain":
+        from planjax.report import tree_view
+        from planjax.runs import explain
+
+        story = explain.explain(
+            options.folder, options.overrides, options.seed, options.cycle, options.config_dir
+        )
+        print(tree_view.write(story, options.folder / "explain"))
+    else:
+        from planjax.report import write_report
+
+        choices = {name: getattr(options, name) for name in ("x", "colour", "panel")}
+        print(write_report(options.folder, filters=options.filter, **choices))
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    parser, commands = _parsers()
+    if not arguments or arguments[0] not in commands:
+        parser.parse_args(arguments or ["--help"])
+    try:
+        # Intermixed, so that -m may stand between overrides.
+        _dispatch(arguments[0], commands[arguments[0]].parse_intermixed_args(arguments[1:]))
+    except (InputError, OSError) as error:
+        print(f"planjax: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("planjax: interrupted", file=sys.stderr)
+        return 130
+    return 0

@@ -1,0 +1,39 @@
+"""Environments: the protocol, its check, the tabular engine and the built-in worlds."""
+
+from planjax.envs.classic import (
+    biased_rps,
+    cheese_maze,
+    extended_tiger,
+    grid_4x4,
+    kuhn_poker,
+    maze_1d,
+    tiger,
+)
+from planjax.envs.conformance import check_env
+from planjax.envs.mazes import maze
+from planjax.envs.memory import Recall, TMaze
+from planjax.envs.pacman import Pacman
+from planjax.envs.protocol import Env, Spec, Step
+from planjax.envs.tabular import Branch, Tabular
+from planjax.envs.tictactoe import TicTacToe
+
+__all__ = [
+    "Branch",
+    "Env",
+    "Pacman",
+    "Recall",
+    "Spec",
+    "Step",
+    "TMaze",
+    "Tabular",
+    "TicTacToe",
+    "biased_rps",
+    "check_env",
+    "cheese_maze",
+    "extended_tiger",
+    "grid_4x4",
+    "kuhn_poker",
+    "maze",
+    "maze_1d",
+    "tiger",
+]

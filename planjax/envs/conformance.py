@@ -1,0 +1,78 @@
+"""A check that an environment keeps the promises of the `Env` protocol."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, PRNGKeyArray
+
+from planjax import arrays
+from planjax.envs.protocol import Env, Spec, Step
+from planjax.errors import InputError
+
+
+def check_shapes(env: Env) -> None:
+    """The part of `check_env` that needs no compiling."""
+    name = type(env).__name__
+    if not isinstance(getattr(env, "spec", None), Spec):
+        raise InputError(f"{name}.spec must be a planjax.Spec")
+    key = jax.ShapeDtypeStruct((2,), jnp.uint32)
+    state, first = jax.eval_shape(env.reset, key)
+    after, step = jax.eval_shape(env.step, key, state, jax.ShapeDtypeStruct((), jnp.int32))
+    if not isinstance(step, Step):
+        raise InputError(f"{name}.step must return a state and a planjax.Step")
+
+    def form(tree: Any) -> Any:
+        return jax.tree.map(lambda leaf: f"{leaf.dtype}{list(leaf.shape)}", tree)
+
+    if form(after) != form(state):
+        raise InputError(f"{name}.step turns a state of {form(state)} into one of {form(after)}")
+    observation = f"int32[{len(env.spec.observations)}]"
+    expected = {
+        "first observation": (first, observation),
+        "observation": (step.observation, observation),
+        "reward": (step.reward, "float32[]"),
+        "terminated": (step.terminated, "bool[]"),
+        "truncated": (step.truncated, "bool[]"),
+    }
+    for part, (found, wanted) in expected.items():
+        if form(found) != wanted:
+            raise InputError(f"{name}'s {part} is {form(found)}, but its spec calls for {wanted}")
+
+
+def refuse_violations(env: Env, counts: dict[str, Any]) -> None:
+    """Raise if any of `Spec.violations` was counted."""
+    for violation, count in counts.items():
+        if count.any():
+            raise InputError(f"{type(env).__name__} produced {violation}")
+
+
+def random_play(env: Env, key: PRNGKeyArray, steps: int) -> tuple[Array, Step]:
+    """The first observation and the steps of one lane under uniformly random actions."""
+
+    def play(state: Any, key: PRNGKeyArray) -> tuple[Any, Step]:
+        action_key, step_key, reset_key = jax.random.split(key, 3)
+        state, step = env.step(
+            step_key, state, jax.random.randint(action_key, (), 0, env.spec.actions)
+        )
+        ended = jnp.logical_or(step.terminated, step.truncated)
+        return arrays.where(ended, env.reset(reset_key)[0], state), step
+
+    reset_key, key = jax.random.split(key)
+    state, first = env.reset(reset_key)
+    return first, jax.lax.scan(play, state, jax.random.split(key, steps))[1]
+
+
+def check_env(env: Env, *, lanes: int = 16, steps: int = 256) -> None:
+    """Play at random under `jit` and `vmap`, and raise `InputError` at the first broken promise."""
+    check_shapes(env)
+    keys = jax.random.split(jax.random.PRNGKey(0), lanes)
+    # Each call traces anew, which shows up randomness or state that lives outside the arguments.
+    once, again = (
+        jax.jit(jax.vmap(lambda key: random_play(env, key, steps)))(keys) for _ in range(2)
+    )
+    first, played = once
+    refuse_violations(env, env.spec.violations(played))
+    refuse_violations(env, env.spec.violations(Step(first, jnp.full(lanes, env.spec.rewards[0]))))
+    if not jax.tree.all(jax.tree.map(jnp.array_equal, once, again)):
+        raise InputError(f"{type(env).__name__} gave different results for the same keys")

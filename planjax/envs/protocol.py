@@ -1,0 +1,98 @@
+"""What an environment is."""
+
+import dataclasses
+from typing import Any, NamedTuple, Protocol
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
+
+from planjax.errors import InputError
+from planjax.stream import End, Field, Layout
+
+State = Any
+
+VIOLATIONS = (
+    "a reward that spec.rewards does not list",
+    "an observation outside spec.observations",
+    "an episode's end, though spec.episodic is false",
+)
+
+
+class Step(NamedTuple):
+    """What followed an action. An ending step carries the episode's true last observation."""
+
+    observation: Int[Array, "*batch parts"]
+    reward: Float[Array, "*batch"]
+    terminated: Bool[ArrayLike, "*batch"] = False  # the task is over: nothing more can be earned
+    truncated: Bool[ArrayLike, "*batch"] = False  # the episode was cut short, as by a time limit
+
+
+@dataclasses.dataclass(frozen=True)
+class Spec:
+    """An environment's spaces, and how they become a cycle of the stream."""
+
+    actions: int
+    observations: tuple[int, ...]  # the number of values of each part; empty if nothing is seen
+    rewards: tuple[float, ...]  # every reward that can occur
+    episodic: bool = False
+    action_names: tuple[str, ...] = ()
+    observation_names: tuple[str, ...] = ()  # for the values of every part
+    warm_up: int = 0  # cycles from a reset until the rewards on offer are typical
+    random_score: float | None = None  # the score of uniformly random play, if known
+    best_score: float | None = None  # the optimum, or the reference that reports normalise by
+
+    def __post_init__(self) -> None:
+        for name in ("observations", "rewards", "action_names", "observation_names"):
+            object.__setattr__(self, name, tuple(getattr(self, name)))
+        if self.actions < 2:
+            raise InputError(f"an environment needs at least two actions, not {self.actions}")
+        if not self.rewards or not np.isfinite(self.rewards).all():
+            raise InputError(
+                f"an environment must list its rewards as finite numbers: {self.rewards}"
+            )
+        if self.action_names and len(self.action_names) != self.actions:
+            raise InputError(
+                f"{len(self.action_names)} names were given for {self.actions} actions"
+            )
+
+    def layout(self, chunk_bits: int = 8) -> Layout:
+        fields = [Field("action", self.actions, output=True), Field("reward", len(self.rewards))]
+        if self.episodic:
+            fields.append(Field("end", len(End)))
+        fields += [Field(f"observation.{i}", size) for i, size in enumerate(self.observations)]
+        return Layout(tuple(fields), chunk_bits)
+
+    def utilities(self) -> dict[str, ArrayLike]:
+        """What each code is worth."""
+        return {"reward": np.array(self.rewards, np.float32)}
+
+    def codes(self, step: Step) -> dict[str, Int[Array, "*batch"]]:
+        """The input fields that tell of a step. A reward is sent as its index in `rewards`."""
+        gap = jnp.abs(jnp.asarray(step.reward)[..., None] - np.float32(self.rewards))
+        end = jnp.where(step.terminated, End.TERMINATED, step.truncated * int(End.TRUNCATED))
+        parts = {
+            f"observation.{i}": step.observation[..., i] for i in range(len(self.observations))
+        }
+        return {"reward": gap.argmin(-1), "end": end, **parts}
+
+    def violations(self, step: Step) -> dict[str, Bool[Array, "*batch"]]:
+        """The ways in which a step can break this spec, and where it does."""
+        listed = jnp.isclose(step.reward[..., None], np.float32(self.rewards), atol=1e-7).any(-1)
+        inside = (step.observation >= 0) & (step.observation < np.int32(self.observations))
+        ends = jnp.logical_and(step.terminated | step.truncated, not self.episodic)
+        return dict(zip(VIOLATIONS, (~listed, ~inside.all(-1), ends), strict=True))
+
+
+class Env(Protocol):
+    """Pure JAX functions for one copy of a world. The driver batches them and starts new episodes."""
+
+    @property
+    def spec(self) -> Spec: ...
+
+    def reset(self, key: PRNGKeyArray) -> tuple[State, Int[Array, " parts"]]:
+        """A first state and its observation."""
+
+    def step(
+        self, key: PRNGKeyArray, state: State, action: Int[Array, ""]
+    ) -> tuple[State, Step]: ...

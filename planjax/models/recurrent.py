@@ -1,0 +1,79 @@
+"""A predictor from three small functions, for any model with a fixed-size state."""
+
+import abc
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from planjax import arrays
+from planjax.models.protocol import (
+    Context,
+    Experience,
+    Learner,
+    Lesson,
+    Nodes,
+    Params,
+    Prediction,
+    Wave,
+)
+from planjax.settings import static
+from planjax.stream import Layout, Token
+
+State = Any
+
+
+class Recurrent(struct.PyTreeNode, abc.ABC):
+    """Subclasses write `initial`, `step` and `forecast` for one stream; this class batches them.
+
+    Each tree node holds a whole state. A model that learns also overrides `init` and `learn`.
+    """
+
+    layout: Layout = static()
+    has_values: ClassVar[bool] = False
+
+    @abc.abstractmethod
+    def initial(self, params: Params) -> State:
+        """The state before the first token."""
+
+    @abc.abstractmethod
+    def step(self, params: Params, state: State, token: Token) -> State:
+        """The state after one more token."""
+
+    @abc.abstractmethod
+    def forecast(self, params: Params, state: State) -> Prediction:
+        """The prediction of the next chunk."""
+
+    def init(self, key: PRNGKeyArray) -> tuple[Params, Learner]:
+        return None, None
+
+    def learn(
+        self, params: Params, learner: Learner, lesson: Lesson
+    ) -> tuple[Params, Learner, Float[Array, ""]]:
+        return params, learner, jnp.zeros(())
+
+    def refresh(self, params: Params, context: Context, experience: Experience) -> Context:
+        return context
+
+    def start(self, params: Params, lanes: int) -> Context:
+        return jax.vmap(lambda: self.initial(params), axis_size=lanes)()
+
+    def advance(self, params: Params, context: Context, token: Token) -> Context:
+        return jax.vmap(self.step, (None, 0, 0))(params, context, token)
+
+    def predict(self, params: Params, context: Context) -> Prediction:
+        return jax.vmap(self.forecast, (None, 0))(params, context)
+
+    def plant(self, params: Params, context: Context, slots: int, depth: int) -> Nodes:
+        return arrays.with_room(context, slots)
+
+    def expand(
+        self, params: Params, context: Context, nodes: Nodes, wave: Wave
+    ) -> tuple[Nodes, Prediction]:
+        parents = arrays.take(nodes, wave.parent)
+        states = jax.vmap(self.advance, (None, 0, 0))(params, parents, wave.token)
+        return arrays.write(nodes, wave.first, states), jax.vmap(self.predict, (None, 0))(
+            params, states
+        )

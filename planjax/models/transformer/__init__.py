@@ -1,0 +1,3 @@
+from planjax.models.transformer.predictor import Transformer
+
+__all__ = ["Transformer"]

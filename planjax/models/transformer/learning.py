@@ -1,0 +1,60 @@
+"""A round of gradient steps, for any network."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax.flatten_util import ravel_pytree
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from planjax.models.protocol import Lesson
+
+_ADAM = optax.chain(optax.clip_by_global_norm(1.0), optax.scale_by_adam(b2=0.99))
+_DECAY = optax.cosine_decay_schedule(1.0, decay_steps=1, alpha=0.02)  # over the agent's life
+_WARM_UP = 20  # updates
+
+
+class Learner(NamedTuple):
+    weights: Any
+    optimiser: Any  # over the weights as one vector, which compiles and runs faster than a pytree
+    updates: Int[Array, ""]
+
+    @classmethod
+    def of(cls, weights: Any) -> "Learner":
+        return cls(weights, _ADAM.init(ravel_pytree(weights)[0]), jnp.zeros((), jnp.int32))
+
+
+def descend(
+    learner: Learner,
+    lesson: Lesson,
+    loss: Callable[[Any, PRNGKeyArray], Array],
+    learning_rate: float,
+    weight_decay: float,
+) -> tuple[Learner, Float[Array, ""]]:
+    """Take the lesson's steps of AdamW on `loss(weights, key)`. Returns the mean loss too."""
+    flat, unravel = ravel_pytree(learner.weights)
+    annealed = learning_rate * _DECAY(lesson.progress)
+
+    def update(index: Array, carry: tuple[Array, Any, Array]) -> tuple[Array, Any, Array]:
+        flat, optimiser, total = carry
+        value, gradient = jax.value_and_grad(loss)(
+            unravel(flat), jax.random.fold_in(lesson.key, index)
+        )
+        step, optimiser = _ADAM.update(ravel_pytree(gradient)[0], optimiser)
+        rate = annealed * jnp.minimum(1, (learner.updates + index + 1) / _WARM_UP)
+        return flat - rate * (step + weight_decay * flat), optimiser, total + value
+
+    flat, optimiser, total = jax.lax.fori_loop(
+        0, lesson.updates, update, (flat, learner.optimiser, jnp.zeros(()))
+    )
+    # The last step's loss was taken before it, so it cannot show that the step went wrong.
+    mean = jnp.where(jnp.isfinite(flat).all(), total / jnp.maximum(lesson.updates, 1), jnp.nan)
+    return Learner(unravel(flat), optimiser, learner.updates + lesson.updates), mean
+
+
+def average(old: Any, new: Any, learner: Learner, lesson: Lesson, averaging: float) -> Any:
+    """A running average of the weights, which sheds the optimiser's noise. It starts short."""
+    kept = jnp.minimum(averaging, learner.updates / (learner.updates + _WARM_UP)) ** lesson.updates
+    return optax.incremental_update(new, old, 1 - kept)

@@ -1,0 +1,31 @@
+"""What a network is trained on: the next chunk's bits, and the value of what followed."""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from planjax.models.protocol import Lesson, Prediction, Window
+from planjax.stream import Layout
+
+
+def window_loss(
+    layout: Layout, prediction: Prediction, window: Window, lesson: Lesson
+) -> tuple[Float[Array, ""], Float[Array, ""]]:
+    """The mean log loss and the root mean square error of values, given the prediction after each token."""
+    after = jax.tree.map(lambda leaf: jnp.roll(leaf, -1, axis=1), window)
+    # Nothing is learned about a reset cycle: the agent did not choose it, and no search reaches it.
+    counted = ((window.position >= 0) & ~window.run_in & ~after.token.reset).at[:, -1].set(False)
+    tokens = jnp.maximum(counted.sum(), 1)
+
+    outputs, inputs = layout.surprise(prediction.logits, window.token, after.outcome)
+    bits = (inputs + after.output_weight * outputs).sum(where=counted) / tokens
+    if lesson.back_up is None or prediction.values is None:
+        return bits, jnp.zeros(())
+
+    value = jnp.take_along_axis(prediction.values, after.outcome[..., None], axis=-1)[..., 0]
+    target = jnp.roll(lesson.back_up(jax.lax.stop_gradient(prediction), window.token), -1, axis=1)
+    counted &= ~layout.terminated(after.token)
+    squared = jnp.square((value - target) / lesson.utility_scale).sum(where=counted) / tokens
+    # The root keeps the gradient's size as errors shrink. The differences between actions can be a
+    # hundredth of the largest reward, and a squared error that small is drowned by the bits' noise.
+    return bits, jnp.sqrt(squared + 1e-6)

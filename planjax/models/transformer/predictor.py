@@ -1,0 +1,292 @@
+"""The transformer as a Predictor: its KV cache, its tree attention and what it trains on."""
+
+from typing import Any, ClassVar, Literal, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from planjax import arrays
+from planjax.errors import InputError
+from planjax.models.protocol import Experience, Lesson, Prediction, Wave
+from planjax.models.transformer import attention, gating, learning
+from planjax.models.transformer.attention import NOWHERE, Keys, Queries
+from planjax.models.transformer.learning import Learner
+from planjax.models.transformer.loss import window_loss
+from planjax.models.transformer.network import Attend, Head, Trunk
+from planjax.settings import BelowOne, NonNegative, Positive, static
+from planjax.stream import FORGET, SPAN, Layout, Token
+
+
+class Params(NamedTuple):
+    trunk: Any
+    head: Float[Array, "2 width outcomes"]  # folded, with values in units of utility
+
+
+class Cache(NamedTuple):
+    """Each lane's last keys, oldest first, and what is known of its newest token."""
+
+    layers: tuple[Keys, ...]
+    features: Float[Array, "lanes width"]
+    position: Int[Array, " lanes"]
+    reads: Float[Array, " lanes"]
+
+
+class Nodes(NamedTuple):
+    """A node keeps its own key and value, and shares the lane's cache with all the others."""
+
+    layers: tuple[Float[Array, "lanes slots 2*dim"], ...]
+    line: Int[Array, "lanes slots depth"]  # a node's slot, its parent's, and so on; then zeros
+    position: Int[Array, "lanes slots"]
+
+
+class Transformer(struct.PyTreeNode):
+    """A causal transformer with one token per chunk. The defaults are `model=tiny`."""
+
+    layout: Layout = static()
+    width: Positive = static(48)
+    layers: Positive = static(2)
+    heads: Positive = static(4)
+    head_dim: Positive = static(16)
+    context: Positive = static(8)  # cycles that each layer looks back
+    spans: tuple[int, ...] = static(())  # the shorter contexts that a `span` field can choose
+    dtype: Literal["float32", "bfloat16"] = static("float32")
+    batch_tokens: Positive = static(200)
+    learning_rate: NonNegative = 6e-3
+    weight_decay: NonNegative = 0.7
+    averaging: BelowOne = 0.95  # per update, of the weights that act
+    value_weight: NonNegative = 2.0
+
+    has_values: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        if self.head_dim % 2:
+            raise InputError(f"model.head_dim={self.head_dim} is impossible: it must be even")
+
+    @property
+    def reach(self) -> int:
+        """Cycles that can affect a prediction: each layer adds its context to those below."""
+        return self.layers * self.context
+
+    @property
+    def _spans(self) -> list[int]:
+        """In tokens, rising. The last is the whole context."""
+        return [cycles * self.layout.chunks for cycles in (*self.spans, self.context)]
+
+    @property
+    def _forgetful(self) -> bool:
+        return FORGET in self.layout
+
+    @property
+    def _kept(self) -> int:
+        """Keys in the cache. Forgetting a cycle can bring older keys back into view."""
+        return self._spans[-1] + self._forgetful * (self.layout.chunks - 1)
+
+    @property
+    def _fade(self) -> Float[np.ndarray, " heads"]:
+        """From a head that sees little but the last cycle to one that sees the context evenly."""
+        per_cycle = np.append(np.geomspace(1, 1 / self.context, self.heads - 1), 0)
+        return (per_cycle / self.layout.chunks).astype(np.float32)
+
+    # The network
+
+    @property
+    def _trunk(self) -> Trunk:
+        return Trunk(self.layout, self.width, self.layers, self.heads, self.head_dim, self.dtype)
+
+    def _fold(self, weights: Any, utility_scale: Array | float) -> Params:
+        head: Any = Head(self.layout, self.width).apply(weights["head"])
+        return Params(weights["trunk"], head * jnp.array([1.0, utility_scale])[:, None, None])
+
+    def _features(self, params: Params, token: Token, position: Array, attend: Attend) -> Any:
+        turn = attention.rotation(position, self.head_dim, self._spans[-1])
+        return self._trunk.apply(params.trunk, token, turn, attend)
+
+    def _prediction(
+        self, params: Params, features: Array, reads: Array | float = 0.0
+    ) -> Prediction:
+        logits, values = (
+            jnp.matmul(features, matrix.astype(self.dtype), preferred_element_type=jnp.float32)
+            for matrix in params.head
+        )
+        return Prediction(logits, values, reads)
+
+    def _span(self, token: Token) -> Int[Array, "*batch"]:
+        """How far each token attends. Acting, searching and training all ask here."""
+        if not self.spans:
+            return jnp.full_like(token.phase, self._spans[0])
+        return jnp.array(self._spans).at[self.layout.decode(token.chunks)[SPAN]].get(mode="clip")
+
+    def _step(self, token: Token) -> Int[Array, "*batch"]:
+        """How far each token's position is from its predecessor's."""
+        return 1 - self.layout.forgets(token) * self.layout.chunks
+
+    def forward(
+        self, params: Params, token: Token, position: Int[Array, "batch time"]
+    ) -> Prediction:
+        """A plain forward pass: the prediction after every token of whole sequences."""
+
+        def attend(_: int, query: Array, key: Array, value: Array) -> Array:
+            queries = Queries(query, position, self._span(token), position)
+            keys = Keys(key, value, jnp.where(position < 0, NOWHERE, position))
+            if self._forgetful:
+                return attention.normalise(
+                    attention.attend(queries, keys, self._fade, self._unforgotten(position))
+                )
+            # Gates only mask here, because the loops that skip keys have no gradient.
+            return attention.normalise(
+                gating.attend_run(queries, keys, self._spans[-1:], self._fade)
+            )
+
+        return self._prediction(params, self._features(params, token, position, attend))
+
+    def _unforgotten(self, position: Array) -> Bool[Array, "batch queries keys"]:
+        """Which tokens came no later than each, and had not yet been forgotten."""
+        chunks, time = self.layout.chunks, jnp.arange(position.shape[1])
+        replaced = jnp.roll(position, -chunks, axis=1) == position
+        age = time[:, None] - time
+        return (age >= 0) & ~(replaced[:, None] & (age >= chunks))
+
+    # Acting
+
+    def start(self, params: Params, lanes: int) -> Cache:
+        empty = jnp.zeros((lanes, self._kept, self.head_dim), self.dtype)
+        keys = Keys(empty, empty, jnp.full((lanes, self._kept), NOWHERE, jnp.int32))
+        features = jnp.zeros((lanes, self.width), self.dtype)
+        return Cache(
+            (keys,) * self.layers, features, jnp.full(lanes, -1, jnp.int32), jnp.zeros(lanes)
+        )
+
+    def advance(self, params: Params, context: Cache, token: Token) -> Cache:
+        position = context.position + self._step(token)
+        past = context.layers
+        if self._forgetful:
+            shifted = jax.tree.map(lambda leaf: jnp.roll(leaf, self.layout.chunks, axis=1), past)
+            erased = tuple(
+                keys._replace(position=keys.position.at[:, : self.layout.chunks].set(NOWHERE))
+                for keys in shifted
+            )
+            past = arrays.where(self.layout.forgets(token), erased, past)
+        token, at = jax.tree.map(lambda leaf: leaf[:, None], (token, position))
+        layers, reads = [], []
+
+        def attend(layer: int, query: Array, key: Array, value: Array) -> Array:
+            keys = jax.tree.map(
+                lambda old, new: jnp.concatenate([old[:, 1:], new], 1),
+                past[layer],
+                Keys(key, value, at),
+            )
+            part, read = gating.attend_history(
+                Queries(query, at, self._span(token), at), keys, self._spans, self._fade
+            )
+            layers.append(keys)
+            reads.append(read[:, 0])
+            return attention.normalise(part)
+
+        features = self._features(params, token, at, attend)
+        return Cache(tuple(layers), features[:, 0], position, reads[0])
+
+    def predict(self, params: Params, context: Cache) -> Prediction:
+        return self._prediction(params, context.features, context.reads)
+
+    def refresh(self, params: Params, context: Cache, experience: Experience) -> Cache:
+        window = experience.latest(1, run_in=self.reach - 1 + self._forgetful)
+        position, span, layers = window.position, self._span(window.token), []
+
+        def attend(layer: int, query: Array, key: Array, value: Array) -> Array:
+            keys = Keys(key, value, jnp.where(position < 0, NOWHERE, position)[:, -key.shape[1] :])
+            layers.append(jax.tree.map(lambda leaf: leaf[:, -self._kept :], keys))
+            # Only the tokens that the layers above will cache or attend to are worked out.
+            above = self.layers - 1 - layer
+            needed = self._kept + (above - 1) * (self._spans[-1] - 1) if above else 1
+            queries = jax.tree.map(
+                lambda leaf: leaf[:, -needed:], Queries(query, position, span, position)
+            )
+            return attention.normalise(gating.attend_run(queries, keys, self._spans, self._fade))
+
+        features = self._features(params, window.token, position, attend)
+        return Cache(tuple(layers), features[:, -1], position[:, -1], context.reads)
+
+    # Searching
+
+    def plant(self, params: Params, context: Cache, slots: int, depth: int) -> Nodes:
+        lanes = len(context.position)
+        empty = jnp.zeros((lanes, slots, 2 * self.head_dim), self.dtype)
+        line = jnp.zeros((lanes, slots, min(depth, self._kept)), jnp.int32)
+        return Nodes((empty,) * self.layers, line, arrays.with_room(context.position, slots))
+
+    def expand(
+        self, params: Params, context: Cache, nodes: Nodes, wave: Wave
+    ) -> tuple[Nodes, Prediction]:
+        above, position = arrays.take((nodes.line, nodes.position), wave.parent)
+        position += self._step(wave.token)
+        if self._forgetful:
+            chunks = self.layout.chunks
+            shortened = jnp.pad(above, [(0, 0), (0, 0), (0, chunks)])[..., chunks:]
+            above = arrays.where(self.layout.forgets(wave.token), shortened, above)
+        slot = jnp.broadcast_to(wave.first + jnp.arange(position.shape[1]), position.shape)
+        line = jnp.concatenate([slot[..., None], above[..., :-1]], axis=-1)
+        # The root is the cache's newest token, so the cache takes over where a line reaches slot 0.
+        line_position = jnp.where(
+            line > 0, position[..., None] - jnp.arange(line.shape[-1]), NOWHERE
+        )
+        newest_cached = position - (line > 0).sum(-1)
+        span = self._span(wave.token) * wave.real
+        layers, reads = [], []
+
+        def attend(layer: int, query: Array, key: Array, value: Array) -> Array:
+            store = arrays.write(nodes.layers[layer], wave.first, jnp.concatenate([key, value], -1))
+            ancestors = Keys(*jnp.split(arrays.take(store, line), 2, axis=-1), line_position)
+            alone = jax.tree.map(
+                lambda leaf: leaf[:, :, None], Queries(query, position, span, position)
+            )
+            own = jax.tree.map(
+                lambda leaf: leaf[:, :, 0], attention.attend(alone, ancestors, self._fade)
+            )
+            queries = Queries(query, position, span, newest_cached)
+            shared, read = gating.attend_history(
+                queries, context.layers[layer], self._spans, self._fade
+            )
+            layers.append(store)
+            reads.append(read)
+            return attention.normalise(attention.add(shared, own))
+
+        features = self._features(params, wave.token, position, attend)
+        line, position = arrays.write((nodes.line, nodes.position), wave.first, (line, position))
+        return Nodes(tuple(layers), line, position), self._prediction(params, features, reads[0])
+
+    # Learning
+
+    def init(self, key: PRNGKeyArray) -> tuple[Params, Learner]:
+        turn = attention.rotation(jnp.zeros((1, 1), jnp.int32), self.head_dim, self._spans[-1])
+        weights = {
+            "trunk": self._trunk.init(
+                key, self.layout.blank(1, 1), turn, lambda _, query, *__: query
+            ),
+            "head": Head(self.layout, self.width).init(key),
+        }
+        return self._fold(weights, 1.0), Learner.of(weights)
+
+    def learn(
+        self, params: Params, learner: Learner, lesson: Lesson
+    ) -> tuple[Params, Learner, Array]:
+        # A window covers every context that acting and the search can meet, and what follows it.
+        # A memory can hold cycles from long before, so those come first, as a run-in.
+        cycles, run_in = self.reach + 1, self.reach * self._forgetful
+        count = max(1, round(self.batch_tokens / (cycles * self.layout.chunks)))
+
+        def loss(weights: Any, key: PRNGKeyArray) -> Float[Array, ""]:
+            window = lesson.experience.sample(key, count, cycles, run_in)
+            prediction = self.forward(
+                self._fold(weights, lesson.utility_scale), window.token, window.position
+            )
+            bits, values = window_loss(self.layout, prediction, window, lesson)
+            return bits + self.value_weight * values
+
+        learner, mean_loss = learning.descend(
+            learner, lesson, loss, self.learning_rate, self.weight_decay
+        )
+        latest = self._fold(learner.weights, lesson.utility_scale)
+        return learning.average(params, latest, learner, lesson, self.averaging), learner, mean_loss

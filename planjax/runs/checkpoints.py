@@ -1,0 +1,125 @@
+"""Orbax checkpoints of a group of seeds. Each is a folder that appears whole or not at all."""
+
+import dataclasses
+import re
+import shutil
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from planjax import store
+from planjax.errors import InputError
+
+_ARRAYS, _NOTES = "arrays", "notes"
+
+
+def _named(tree: Any) -> dict[str, Any]:
+    leaves = jax.tree.leaves_with_path(tree)
+    return {jax.tree_util.keystr(path, simple=True, separator="-"): leaf for path, leaf in leaves}
+
+
+def _save(path: Path, tree: Any, notes: dict[str, Any]) -> None:
+    import orbax.checkpoint as ocp  # slow to import, and not needed before the first cycle
+
+    arrays = {name: leaf for name, leaf in _named(tree).items() if leaf.size}
+    items = {
+        _ARRAYS: ocp.args.PyTreeSave(arrays),
+        _NOTES: ocp.args.JsonSave({"format": store.FORMAT} | notes),
+    }
+    try:
+        with ocp.Checkpointer(ocp.CompositeCheckpointHandler()) as checkpointer:
+            checkpointer.save(path.resolve(), ocp.args.Composite(**items), force=True)
+    except ValueError as error:  # TensorStore's way to report a failed write
+        reason = re.search(r"\[OS error \d+: \w* ?([^]]*)]", str(error))
+        raise OSError(f"cannot write {path}: {reason[1] if reason else error}") from None
+
+
+def _load(path: Path, template: Any) -> Any:
+    """NumPy arrays in the structure of `template`, whose leading axes may differ."""
+    import orbax.checkpoint as ocp
+
+    try:
+        with ocp.PyTreeCheckpointer() as checkpointer:
+            arrays = checkpointer.restore((path / _ARRAYS).resolve())
+    except Exception as error:  # Orbax has no exception of its own
+        raise InputError(f"{path} is damaged: {str(error).splitlines()[0][:200]}") from None
+    seeds = len(next(iter(arrays.values())))
+    leaves = []
+    for name, like in _named(template).items():
+        shape = (seeds, *like.shape[1:])
+        leaves.append(arrays.get(name) if np.prod(shape) else np.zeros(shape, like.dtype))
+        if leaves[-1] is None or leaves[-1].shape != shape:
+            raise InputError(f"{path} does not fit this agent: it has no {name} of shape {shape}")
+    return jax.tree.unflatten(jax.tree.structure(template), leaves)
+
+
+@dataclasses.dataclass(frozen=True)
+class Group:
+    """Consecutive seeds that train together: their latest state, and weights from along the way."""
+
+    run: store.Run
+    seeds: range
+
+    @property
+    def path(self) -> Path:
+        return self.run.checkpoints / f"seeds-{self.seeds[0]}-{self.seeds[-1]}"
+
+    def stored(self, kind: str) -> list[int]:
+        """The cycles at which a `state` or `weights` is stored."""
+        names = (re.fullmatch(rf"{kind}-(\d+)", path.name) for path in self.path.glob("*"))
+        return sorted(int(name[1]) for name in names if name)
+
+    @property
+    def _latest(self) -> Path:
+        return self.path / f"state-{self.stored('state')[-1]}"
+
+    def save_state(self, cycles: int, life: Any, progress: dict[str, Any]) -> None:
+        _save(self.path / f"state-{cycles}", life, {"progress": progress})
+        self.tidy()
+
+    def progress(self) -> dict[str, Any]:
+        return store.read_mapping(self._latest / _NOTES / "metadata")["progress"]
+
+    def load_state(self, template: Any) -> Any:
+        return _load(self._latest, template)
+
+    def save_weights(self, cycles: int, weights: Any) -> None:
+        _save(self.path / f"weights-{cycles}", weights, {})
+
+    def load_weights(self, cycles: int, template: Any) -> Any:
+        return _load(self.path / f"weights-{cycles}", template)
+
+    def tidy(self) -> None:
+        """Remove older states, unfinished writes, and weights from beyond the latest state."""
+        latest = self.stored("state")[-1]
+        kept = {
+            f"state-{latest}",
+            *(f"weights-{cycles}" for cycles in self.stored("weights") if cycles <= latest),
+        }
+        for path in self.path.iterdir():
+            if path.name not in kept and path.name.startswith(("state-", "weights-")):
+                shutil.rmtree(path)
+
+
+def _all_groups(run: store.Run) -> list[Group]:
+    names = (re.fullmatch(r"seeds-(\d+)-(\d+)", path.name) for path in run.checkpoints.glob("*"))
+    groups = (Group(run, range(int(name[1]), int(name[2]) + 1)) for name in names if name)
+    return sorted(groups, key=lambda group: group.seeds[0])
+
+
+def groups(run: store.Run) -> list[Group]:
+    """The groups that have a state to resume from."""
+    return [group for group in _all_groups(run) if group.stored("state")]
+
+
+def tidy(run: store.Run) -> None:
+    """Clear away what a killed job left half done. The caller holds the run's lock."""
+    for partial in run.path.glob(".*.partial"):
+        partial.unlink()
+    for group in _all_groups(run):
+        if group.stored("state"):
+            group.tidy()
+        else:
+            shutil.rmtree(group.path)

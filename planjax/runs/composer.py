@@ -1,0 +1,165 @@
+"""Hydra's side of the configuration: groups, overrides and grids, with one-line errors."""
+
+import contextlib
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, cast
+
+import yaml
+from hydra import version
+
+# Hydra's public entry points neither let a user's folder take precedence nor return errors to the
+# caller, hence these imports and the upper bound on its version.
+from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
+from hydra._internal.hydra import Hydra
+from hydra._internal.utils import create_config_search_path
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override, OverrideType
+from hydra.errors import HydraException, OverrideParseException
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from planjax.errors import InputError, nearest
+from planjax.runs.schema import COMPONENTS
+from planjax.store import Config
+
+PRIMARY = "planjax"
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+BUILT_IN = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
+
+
+@contextlib.contextmanager
+def brief_errors() -> Iterator[None]:
+    """Hydra's complaints, less the advice about Hydra that follows them."""
+    try:
+        yield
+    except OverrideParseException as error:
+        raise InputError(
+            f"cannot read '{error.override}' as KEY=VALUE; quote a value with odd characters"
+        ) from None
+    except yaml.YAMLError as error:
+        raise InputError("a config is not valid YAML: " + " ".join(str(error).split())) from None
+    except UnicodeDecodeError:
+        raise InputError("a config file is not UTF-8 text") from None
+    except (HydraException, OmegaConfBaseException) as error:
+        reasons = [
+            str(cause).strip().splitlines()[0] for cause in (error, error.__cause__) if cause
+        ]
+        raise InputError(": ".join(reasons)) from None
+
+
+def parse(arguments: Sequence[str]) -> list[Override]:
+    with brief_errors():
+        return OverridesParser.create().parse_overrides(list(arguments))
+
+
+def grid(arguments: Sequence[str]) -> list[list[str]]:
+    """The overrides of each job in a sweep."""
+    with brief_errors():
+        return BasicSweeper.split_arguments(parse(arguments), None)[0]
+
+
+def plain(composed: DictConfig, choices: Any) -> Config:
+    """A composed config as plain data, with each component named after the file that was chosen."""
+    with brief_errors():
+        own = OmegaConf.masked_copy(composed, [str(key) for key in composed if key != "hydra"])
+        config = cast(Config, OmegaConf.to_container(own, resolve=True, throw_on_missing=True))
+    for group in COMPONENTS:
+        if isinstance(config.get(group), dict):
+            config[group] = {"name": choices[group]} | config[group]
+    return config
+
+
+def find_user_modules(config_dir: Path | None) -> None:
+    """Let a `_target_` name a module in the working folder, or beside the user's configs."""
+    for folder in (Path.cwd(), config_dir):
+        if folder and str(folder) not in sys.path:
+            sys.path.append(str(folder))
+
+
+class Composer:
+    def __init__(self, config_dir: Path | None = None) -> None:
+        self.config_dir = config_dir and config_dir.resolve()
+        search_path = create_config_search_path(str(BUILT_IN))
+        if config_dir:
+            if not config_dir.is_dir():
+                raise InputError(f"--config-dir {config_dir} is not a folder")
+            search_path.prepend("user", f"file://{self.config_dir}")
+        find_user_modules(self.config_dir)
+        version.setbase("1.3")
+        GlobalHydra.instance().clear()
+        self.hydra = Hydra.create_main_hydra2("planjax", search_path)
+
+    def options(self, group: str) -> list[str]:
+        return self.hydra.config_loader.get_group_options(group)
+
+    def is_choice(self, override: Override) -> bool:
+        """Whether an override picks from a group. It is refused if the group has no such option."""
+        group = override.key_or_group
+        if not (options := self.options(group)):
+            return False
+        picked = (
+            override.sweep_string_iterator()
+            if override.is_sweep_override()
+            else [override.get_value_element_as_str()]
+        )
+        for option in picked if not override.is_delete() else ():
+            if option.strip("'\"") not in (*options, "null"):
+                raise InputError(f"there is no {group}={option}; {nearest(option, options)}")
+        return True
+
+    def compose(self, arguments: Sequence[str], mode: RunMode = RunMode.RUN) -> DictConfig:
+        with brief_errors():
+            return self.hydra.compose_config(
+                PRIMARY, list(arguments), mode, validate_sweep_overrides=False
+            )
+
+    def config(self, arguments: Sequence[str]) -> Config:
+        composed = self.compose(arguments)
+        return plain(composed, composed.hydra.runtime.choices)
+
+    def lenient(self, arguments: Sequence[str]) -> list[str]:
+        """The same overrides, made to set keys that no YAML file lists.
+
+        The schema then judges every key, and unlike Hydra it knows the nearest valid one.
+        """
+        overrides = parse(arguments)
+        choices = [override for override in overrides if self.is_choice(override)]
+        sweeper = self.compose([str(o.input_line) for o in choices], RunMode.MULTIRUN).hydra.sweeper
+        stored = sweeper.get("params") or {}
+
+        def loosened(override: Override) -> str:
+            key, line = override.key_or_group, str(override.input_line)
+            if override in choices or key.startswith("hydra") or override.type == OverrideType.DEL:
+                return line
+            # To replace an axis of a stored grid, an override must be spelt as the axis is.
+            return ("" if key in stored else "++") + line.lstrip("+")
+
+        return [loosened(override) for override in overrides]
+
+    def amend(self, config: Config, arguments: Sequence[str]) -> Config:
+        """A stored config with groups replaced whole, and then dotted keys set."""
+        config = {
+            key: dict(value) if isinstance(value, dict) else value for key, value in config.items()
+        }
+        for override in sorted(parse(arguments), key=lambda override: not self.is_choice(override)):
+            key = override.key_or_group
+            if override.is_sweep_override():
+                raise InputError(
+                    f"'{override.input_line}' names several values; add -m to run them all"
+                )
+            if override.is_delete() or key.startswith(("hydra", "experiment")):
+                raise InputError(f"'{override.input_line}' does not apply to a stored run")
+            if self.is_choice(override):
+                config[key] = self.config([f"{key}={override.value()}"])[key]
+                continue
+            section, dot, name = key.partition(".")
+            if dot and isinstance(config.get(section), dict):
+                config[section][name] = override.value()
+            else:
+                config[key] = override.value()
+        return config

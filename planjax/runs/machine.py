@@ -1,0 +1,80 @@
+"""Setting a process up for its machine: the compilation cache, a worker's GPU, and memory."""
+
+import functools
+import itertools
+import os
+import shutil
+import subprocess
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import filelock
+import jax
+import platformdirs
+
+from planjax.agent import footprint
+from planjax.agent.cohort import Cohort
+from planjax.runs.schema import Setup
+from planjax.store import Config
+
+
+def use_compile_cache(setting: bool | str) -> None:
+    """Keep compiled programs in the named folder or, given true, in the usual one."""
+    usual = os.environ.get("JAX_COMPILATION_CACHE_DIR") or platformdirs.user_cache_dir("planjax")
+    jax.config.update("jax_enable_compilation_cache", bool(setting))
+    jax.config.update("jax_compilation_cache_dir", setting if isinstance(setting, str) else usual)
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
+def visible_gpus() -> list[str]:
+    """The GPUs that this process may use, found without starting JAX on any of them."""
+    if (listed := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
+        return [name for name in listed.split(",") if name not in ("", "-1")]
+    if not shutil.which("nvidia-smi"):
+        return []
+    query = ["nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader"]
+    answer = subprocess.run(query, capture_output=True, text=True, check=False)
+    return answer.stdout.split() if answer.returncode == 0 else []
+
+
+@functools.cache
+def claim_gpu(launch: Path, gpus: tuple[str, ...]) -> filelock.BaseFileLock:
+    """Give this worker a GPU for as long as it lives. Call it before JAX starts."""
+    for seat in itertools.count():
+        lock = filelock.FileLock(launch / f"worker-{seat}.lock", blocking=False)
+        try:
+            lock.acquire()
+        except filelock.Timeout:
+            continue
+        break
+    os.environ["CUDA_VISIBLE_DEVICES"] = gpus[seat % len(gpus)]
+    # Workers that outnumber the GPUs must share them, which preallocation would forbid.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    return lock
+
+
+def memory_limit(config: Config) -> int:
+    gigabytes = config["runtime"]["memory_gb"]
+    return int(gigabytes * 1e9) if gigabytes else footprint.available()
+
+
+def cohort(config: Config, setup: Setup, seeds: Sequence[int]) -> Cohort:
+    return Cohort(*setup, seeds, deterministic=config["runtime"]["deterministic"])
+
+
+def cohorts(config: Config, setup: Setup, seeds: range, *, training: bool) -> Iterator[Cohort]:
+    """The seeds in order, in as few compiled cohorts as fit in memory."""
+    limit, devices = memory_limit(config), jax.local_device_count()
+    each = footprint.check(setup.agent, setup.scoring, limit)  # seeds on one device
+    while seeds:
+        count = -(-len(seeds) // (each * devices))
+        size = -(-len(seeds) // count)
+        candidate = cohort(config, setup, seeds[:size])
+        peak, each_tried = candidate.peak_bytes(training=training), -(-size // devices)
+        if peak <= limit:
+            yield candidate
+            seeds = seeds[size:]
+        elif each_tried > 1:
+            each = max(1, each_tried * limit // peak)
+        else:
+            raise footprint.too_large("one seed of this model, context and search", peak, limit)

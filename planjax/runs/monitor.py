@@ -1,0 +1,73 @@
+"""What a job shows while it trains: a progress bar, and TensorBoard events if asked for."""
+
+import importlib.util
+import sys
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from planjax.agent.course import Progress, Row
+from planjax.errors import InputError
+
+
+def say(message: str) -> None:
+    tqdm.write(message, file=sys.stderr)
+
+
+def require_tensorboard() -> None:
+    if not importlib.util.find_spec("tensorboardX"):
+        raise InputError("log.tensorboard=true needs planjax's 'tensorboard' extra")
+
+
+def _mean(rows: list[Row], *names: str) -> float:
+    totals = [
+        sum(row[name] for name in names)
+        for row in rows
+        if all(row.get(name) is not None for name in names)
+    ]
+    return sum(totals) / len(totals) if totals else float("nan")
+
+
+class Monitor:
+    def __init__(
+        self, seeds: list[int], lanes: int, last_step: int, progress: Progress, events: Path | None
+    ) -> None:
+        self._lanes, self._seeds, self._shown = lanes, len(seeds), len(progress.rows)
+        self._bar = tqdm(
+            total=last_step * lanes,
+            initial=progress.step * lanes,
+            bar_format="{percentage:3.0f}%|{bar}| {n}/{total} cycles, {remaining} left{postfix}",
+            # In a log file, each redrawing of the bar is another line.
+            mininterval=0.2 if sys.stderr.isatty() else 10,
+            smoothing=0,
+        )
+        self._writers: dict[int, Any] = {}
+        if events:
+            from tensorboardX import SummaryWriter
+
+            # A resumed run repeats what followed its checkpoint, and TensorBoard is told to drop it.
+            start = progress.step * lanes + 1
+            self._writers = {
+                seed: SummaryWriter(str(events / f"seed-{seed}"), purge_step=start)
+                for seed in seeds
+            }
+
+    def update(self, progress: Progress) -> None:
+        if rows := progress.rows[self._shown :]:
+            self._shown = len(progress.rows)
+            score = "eval_return" if "eval_return" in rows[0] else "eval_reward"
+            bits = _mean(rows, "input_bits") + _mean(rows, "output_bits")
+            self._bar.set_postfix_str(
+                f"{score[5:]} {_mean(rows, score):.3f}, {bits:.2f} bits/cycle", refresh=False
+            )
+        for row in rows if self._writers else ():
+            for name, value in row.items():
+                if name not in ("seed", "cycles") and value is not None:
+                    self._writers[row["seed"]].add_scalar(name, float(value), row["cycles"])
+        self._bar.update(progress.step * self._lanes - self._bar.n)
+
+    def close(self) -> None:
+        self._bar.close()
+        for writer in self._writers.values():
+            writer.close()

@@ -1,0 +1,188 @@
+"""From a composed config to a checked one, and from that to an environment and an agent.
+
+The schema is the code: a section's keys, types and defaults are those of the constructor that
+receives it. In the groups below, `_target_` names that constructor.
+"""
+
+import dataclasses
+import functools
+import json
+import pkgutil
+from collections.abc import Callable, Iterable
+from typing import Annotated, Any, NamedTuple
+
+import pydantic_core
+from annotated_types import Gt
+
+from planjax import settings
+from planjax.agent import Agent, Evaluation, Training
+from planjax.envs import Env
+from planjax.envs.conformance import check_shapes
+from planjax.errors import InputError, nearest
+from planjax.search import Objective, Search
+from planjax.settings import BelowOne, Count, NonNegative, Positive
+from planjax.store import Config
+from planjax.stream import ChunkBits, Layout
+
+COMPONENTS = ("env", "model", "evaluator", "control")
+GROUPS = (*COMPONENTS, "search")
+
+# What a model is given, if its constructor asks by name, and so no setting of its own.
+_SUPPLIED = ("layout", "env", "discount", "spans")
+
+
+@dataclasses.dataclass
+class _Top:
+    seed: Count = 0
+    seeds: Positive = 1
+    discount: BelowOne = Objective.discount
+    out: str | None = None
+    allow_stale: bool = False
+    evaluations: tuple[str, ...] = ()
+
+
+@dataclasses.dataclass
+class _Log:
+    intervals: Positive = 10
+    checkpoint_seconds: NonNegative = 30.0
+    tensorboard: bool = False
+
+
+@dataclasses.dataclass
+class _Runtime:
+    memory_gb: Annotated[float, Gt(0)] | None = None
+    deterministic: bool = False
+    compile_cache: bool | str = True
+
+
+@dataclasses.dataclass
+class _Chunking:
+    chunk_bits: ChunkBits = Layout.chunk_bits
+
+
+_SECTIONS: dict[str, Callable[..., Any]] = {
+    "search": Search,
+    "train": Training,
+    "eval": Evaluation,
+    "log": _Log,
+    "runtime": _Runtime,
+}
+
+
+def target(group: str, section: Config) -> Callable[..., Any]:
+    name = section.get("_target_")
+    if not isinstance(name, str):
+        raise InputError(
+            f"{group}._target_ is missing: it names the class or function that builds the {group}"
+        )
+    try:
+        found = pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, ValueError, SyntaxError) as error:
+        raise InputError(f"{group}._target_={name} cannot be imported: {error}") from None
+    if not callable(found):
+        raise InputError(f"{group}._target_={name} is not a class or a function")
+    return found
+
+
+def _parameters(name: str, section: Any) -> dict[str, Any]:
+    if not isinstance(section, dict):
+        raise InputError(
+            f"{name}={section} is impossible: {name} is a section, set as {name}.KEY=VALUE"
+        )
+    found = settings.parameters(_SECTIONS.get(name) or target(name, section))
+    if name == "model":
+        found = settings.parameters(_Chunking) | {
+            key: p for key, p in found.items() if key not in _SUPPLIED
+        }
+    return {key: p for key, p in found.items() if not key.startswith("_")}
+
+
+def _typed(prefix: str, parameters: dict[str, Any], given: Config) -> Config:
+    typed = {}
+    for key, parameter in parameters.items():
+        if key not in given and parameter.default is parameter.empty:
+            raise InputError(f"{prefix}{key} has no default, so it must be set")
+        value = settings.coerce(
+            prefix + key, parameter.annotation, given.get(key, parameter.default)
+        )
+        try:
+            typed[key] = pydantic_core.to_jsonable_python(value)
+        except pydantic_core.PydanticSerializationError:
+            continue  # a default such as a function: no config could hold it
+    return typed
+
+
+def unknown_key(key: str, valid: Iterable[str]) -> InputError:
+    return InputError(f"there is no key '{key}'; {nearest(key, valid)}")
+
+
+def resolve(config: Config) -> Config:
+    """The config with every key checked, every value typed and every default written out."""
+    sections = {name: _parameters(name, config.get(name, {})) for name in (*COMPONENTS, *_SECTIONS)}
+    top = settings.parameters(_Top)
+    valid = [*top, *GROUPS, "experiment"]
+    valid += [f"{name}.{key}" for name, parameters in sections.items() for key in parameters]
+    labels = [f"{name}.{key}" for name in COMPONENTS for key in ("name", "_target_")]
+    for name, value in config.items():
+        for key in [f"{name}.{key}" for key in value] if isinstance(value, dict) else [name]:
+            if key not in valid and key not in labels:
+                raise unknown_key(key, valid)
+
+    resolved = _typed("", top, config)
+    for name, parameters in sections.items():
+        section = config.get(name, {})
+        labelled = {key: str(section[key]) for key in ("name", "_target_") if key in section}
+        resolved[name] = labelled | _typed(f"{name}.", parameters, section)
+    if 0 < resolved["train"]["cycles"] < resolved["train"]["lanes"]:
+        cycles, lanes = resolved["train"]["cycles"], resolved["train"]["lanes"]
+        raise InputError(
+            f"train.cycles={cycles} is less than one cycle in each of train.lanes={lanes}"
+        )
+    return resolved
+
+
+def _construct(name: str, section: Config, **supplied: Any) -> Any:
+    constructor = _SECTIONS.get(name) or target(name, section)
+    parameters = settings.parameters(constructor)
+    arguments = {
+        key: settings.coerce(f"{name}.{key}", parameters[key].annotation, value)
+        for key, value in section.items()
+        if key in parameters
+    }
+    return constructor(
+        **arguments, **{key: value for key, value in supplied.items() if key in parameters}
+    )
+
+
+@functools.lru_cache(maxsize=4)
+def _environment(section: str) -> Env:
+    # Jobs that share one environment object also share its traced programs.
+    env = _construct("env", json.loads(section))
+    check_shapes(env)
+    return env
+
+
+def build_env(config: Config) -> Env:
+    return _environment(json.dumps(config["env"]))
+
+
+class Setup(NamedTuple):
+    env: Env
+    agent: Agent
+    scoring: Evaluation
+
+
+def build(config: Config) -> Setup:
+    """The objects that a resolved config describes."""
+    env, discount = build_env(config), config["discount"]
+    layout = env.spec.layout(config["model"]["chunk_bits"])
+    agent = Agent.create(
+        env.spec,
+        _construct("model", config["model"], layout=layout, env=env, discount=discount),
+        search=_construct("search", config["search"]),
+        evaluator=_construct("evaluator", config["evaluator"]),
+        control=_construct("control", config["control"]),
+        training=_construct("train", config["train"]),
+        discount=discount,
+    )
+    return Setup(env, agent, _construct("eval", config["eval"]))

@@ -1,0 +1,20 @@
+"""Best-first search over a predictor's futures."""
+
+from planjax.search.backup import Objective
+from planjax.search.evaluators import Evaluator, RewardEvaluator, Situation, ValueEvaluator
+from planjax.search.options import Search
+from planjax.search.planner import Decision, Planner
+from planjax.search.tree import Stop, Tree
+
+__all__ = [
+    "Decision",
+    "Evaluator",
+    "Objective",
+    "Planner",
+    "RewardEvaluator",
+    "Search",
+    "Situation",
+    "Stop",
+    "Tree",
+    "ValueEvaluator",
+]

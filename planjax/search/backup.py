@@ -1,0 +1,86 @@
+"""Backing values up through a chunk, bit by bit, and what the agent wants."""
+
+from typing import Annotated
+
+import jax.numpy as jnp
+import numpy as np
+from annotated_types import Ge, Le, Lt
+from flax import struct
+from jaxtyping import Array, ArrayLike, Bool, Float
+
+from planjax import bittree
+from planjax.settings import BelowOne
+from planjax.stream import End, Layout, Token
+
+Risk = Annotated[float, Ge(-1), Le(1)]
+Floor = Annotated[float, Ge(0), Lt(0.5)]
+
+
+class Objective(struct.PyTreeNode):
+    """What each code of some fields is worth, and how much less the next cycle counts."""
+
+    utilities: dict[str, Float[ArrayLike, " codes"]]
+    discount: BelowOne = 0.95
+
+    @property
+    def scale(self) -> Float[Array, ""]:
+        """A bound on the size of one cycle's utility; 1 if nothing is worth anything."""
+        bound = jnp.array([jnp.abs(jnp.asarray(t)).max() for t in self.utilities.values()]).sum()
+        return jnp.where(bound > 0, bound, 1.0)
+
+    def of_cycle(self, codes: dict[str, Array]) -> Float[Array, "*batch"]:
+        return jnp.asarray(sum(jnp.asarray(t)[codes[name]] for name, t in self.utilities.items()))
+
+    def of_outcomes(
+        self, layout: Layout, token: Token, to_come: Float[Array, "*batch outcomes"]
+    ) -> Float[Array, "*batch outcomes"]:
+        """The value of each outcome of the next chunk, given the value of what comes after it."""
+        utility = sum(layout.lookup(name, table, token) for name, table in self.utilities.items())
+        # The discount falls as soon as a cycle's utility is complete. What is to come then always
+        # starts with a whole cycle's utility, wherever in the cycle a leaf stands.
+        paid = np.c_[: layout.chunks] == max(map(layout.last_chunk, self.utilities), default=0)
+        discount = jnp.where(layout.by_phase(paid, token), self.discount, 1.0)
+        return utility + jnp.where(terminal(layout, token), 0.0, discount * to_come)
+
+
+def terminal(layout: Layout, token: Token) -> Bool[Array, "*batch outcomes"]:
+    """Which outcomes of the next chunk end the episode for good."""
+    if "end" not in layout:
+        return jnp.zeros(layout.outcomes, bool)
+    return layout.lookup("end", np.arange(len(End)) == End.TERMINATED, token)
+
+
+def back_up(
+    layout: Layout,
+    token: Token,
+    p_one: Float[Array, "*batch prefixes"],
+    values: Float[Array, "*batch outcomes"],
+    *,
+    risk: float,
+    floor: float,
+    keep: int = 0,
+) -> Float[Array, "*batch kept"]:
+    """Fold outcome values back to one value for each setting of the chunk's first `keep` bits.
+
+    An output bit takes its better branch. An input bit takes the expectation, moved by `risk`
+    toward its worse (-1) or better (+1) branch, unless that branch is no likelier than `floor`.
+    """
+    valid, is_output = layout.uniform(token) > 0, layout.is_output(token)
+    for level in reversed(range(keep, layout.width)):
+        zero, one = bittree.halves(values)
+        p = bittree.at_level(p_one, level)
+        better = jnp.maximum(zero, one)
+        chosen = jnp.where(bittree.at_level(valid, level), better, zero)
+
+        mean = zero + p * (one - zero)
+        case = jnp.where(risk < 0, jnp.minimum(zero, one), better)
+        case = jnp.where(p <= floor, zero, jnp.where(1 - p <= floor, one, case))
+        sensed = mean + jnp.abs(risk) * (case - mean)
+
+        if level < min(layout.output_bits):
+            values = chosen
+        elif level >= max(layout.output_bits):
+            values = sensed
+        else:
+            values = jnp.where(bittree.at_level(is_output, level), chosen, sensed)
+    return values

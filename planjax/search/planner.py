@@ -1,0 +1,156 @@
+"""The paper's output vectoring: grow the likeliest futures, score them, pick the best output."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
+
+from planjax import arrays, bittree
+from planjax.models.protocol import Context, Nodes, Params, Prediction, Predictor, Wave
+from planjax.search import frontier
+from planjax.search.backup import Objective, back_up
+from planjax.search.evaluators import Evaluator, Situation
+from planjax.search.options import Search
+from planjax.search.tree import Tree
+from planjax.stream import Token
+
+_TIE = 1e-6  # relative; rounding alone must not decide between equals
+
+
+class Effort(NamedTuple):
+    nodes: Int[Array, " lanes"]  # really expanded, the root included
+    depth: Int[Array, " lanes"]  # chunks on the longest path that was scored
+    stop: Int[Array, " lanes"]  # a `Stop`
+    keys: Float[Array, " lanes"]  # history keys read, the mean over model queries
+
+
+class Decision(NamedTuple):
+    outcome: Int[Array, " lanes"]  # the next chunk's output bits; its input bits are zero
+    values: Float[Array, "lanes choices"]  # of each such outcome; -inf where it is invalid
+    effort: Effort
+    tree: Tree
+
+
+class Planner(struct.PyTreeNode):
+    """A best-first search over a predictor's futures, batched over its frontier and over lanes."""
+
+    model: Predictor
+    objective: Objective
+    evaluator: Evaluator
+    search: Search = struct.field(default_factory=Search)
+
+    def values(self, token: Token, p_one: Array, to_come: Array, keep: int = 0) -> Array:
+        """Back a batch of nodes up by one chunk, but for its first `keep` bits."""
+        layout, search = self.model.layout, self.search
+        values = self.objective.of_outcomes(layout, token, to_come)
+        return back_up(
+            layout, token, p_one, values, risk=search.risk, floor=search.floor, keep=keep
+        )
+
+    def _nodes(
+        self,
+        picks: frontier.Picks,
+        depth: Array,
+        token: Token,
+        prediction: Prediction,
+        mean_utility: ArrayLike,
+    ) -> Tree:
+        layout = self.model.layout
+        p_one = layout.p_one(prediction.logits, token)
+        children = frontier.children(self.search, layout, token, p_one, picks.probability)
+        situation = Situation(layout, token, prediction, self.objective.discount, mean_utility)
+        return Tree(
+            **picks._asdict(),
+            depth=depth,
+            token=token,
+            keys=jnp.broadcast_to(prediction.keys, depth.shape),
+            p_one=p_one,
+            to_come=self.evaluator(situation),
+            frontier=children,
+            best=children.max(-1),
+        )
+
+    def grow(
+        self, params: Params, context: Context, token: Token, mean_utility: ArrayLike = 0.0
+    ) -> Tree:
+        """Expand the tree after `token`, wave by wave, and back its values up to the root."""
+        model, search = self.model, self.search
+        plan = search.plan(model.layout)
+        zeros = jnp.zeros_like(token.phase)
+        picks = frontier.Picks(zeros == 0, zeros, zeros, jnp.ones(zeros.shape))
+        root = self._nodes(picks, zeros, token, model.predict(params, context), mean_utility)
+        tree = arrays.with_room(root, plan.slots)
+        if not plan.waves:
+            return tree
+
+        def expand(index: Array, carry: tuple[Tree, Nodes]) -> tuple[Tree, Nodes]:
+            tree, nodes = carry
+            first = 1 + index * plan.wave
+            tree, picks = frontier.pop(search, tree, plan.wave, search.nodes - first)
+            before, depth = arrays.take((tree.token, tree.depth), picks.parent)
+            token = model.layout.push(before, picks.outcome)
+            wave = Wave(first, picks.parent, depth + 1, token, picks.real)
+            nodes, prediction = model.expand(params, context, nodes, wave)
+            new = self._nodes(picks, wave.depth, token, prediction, mean_utility)
+            return arrays.write(tree, first, new), nodes
+
+        nodes = model.plant(params, context, plan.slots, plan.depth)
+        tree, _ = jax.lax.fori_loop(0, plan.waves, expand, (tree, nodes))
+
+        def report_to_parents(index: Array, to_come: Array) -> Array:
+            first = plan.slots - (index + 1) * plan.wave
+            wave = arrays.read(tree._replace(to_come=to_come), first, plan.wave)
+            value = self.values(wave.token, wave.p_one, wave.to_come)[..., 0]
+            parent = jnp.where(wave.real, wave.parent, plan.slots)
+            lane = jnp.arange(len(parent))[:, None]
+            return to_come.at[lane, parent, wave.outcome].set(value, mode="drop")
+
+        return tree._replace(
+            to_come=jax.lax.fori_loop(0, plan.waves, report_to_parents, tree.to_come)
+        )
+
+    def decide(
+        self,
+        params: Params,
+        context: Context,
+        token: Token,
+        key: PRNGKeyArray,
+        *,
+        phase: int = 0,
+        mean_utility: ArrayLike = 0.0,
+    ) -> Decision:
+        """Choose the output bits of the chunk after `token`, which is number `phase` of its cycle."""
+        layout, search = self.model.layout, self.search
+        bits = layout.output_bits[phase]
+        tree = self.grow(params, context, token, mean_utility)
+        p_one = tree.p_one[:, 0]
+        uniform = bittree.outcome_probabilities(layout.uniform(token), bits)
+        expected = bittree.outcome_probabilities(p_one, bits)
+        values = jnp.where(
+            uniform > 0, self.values(token, p_one, tree.to_come[:, 0], bits), -jnp.inf
+        )
+
+        if search.nodes == 0:
+            odds = expected
+        else:
+            tied = _near_best(values)
+            if search.self_predicting:
+                tied = _near_best(jnp.where(tied, expected, -jnp.inf))
+            odds = tied * uniform
+        outcome = jax.random.categorical(key, jnp.log(odds))
+
+        searched = search.nodes > 0
+        effort = Effort(
+            nodes=tree.real.sum(1) * searched,
+            depth=((tree.depth * tree.real).max(1) + 1) * searched,
+            stop=frontier.verdict(search, tree.best, tree.depth + 1).max(1),
+            keys=tree.keys.mean(1, where=tree.real),
+        )
+        return Decision(outcome, values, effort, tree)
+
+
+def _near_best(scores: Float[Array, "lanes choices"]) -> Array:
+    best = scores.max(-1, keepdims=True)
+    return scores >= best - _TIE * jnp.abs(best)
