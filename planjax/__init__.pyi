@@ -3,9 +3,9 @@ from . import models as models
 from .agent import Agent as Agent
 from .agent import Evaluation as Evaluation
 from .agent import Training as Training
+from .agent import control as control
 from .agent import evaluate as evaluate
 from .agent import train as train
-from .agent import control as control
 from .envs import Env as Env
 from .envs import Spec as Spec
 from .envs import Step as Step

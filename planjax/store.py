@@ -2,6 +2,7 @@
 
 import csv
 import dataclasses
+import hashlib
 import io
 import json
 import os
@@ -16,6 +17,7 @@ from planjax.errors import InputError
 FORMAT = 1
 
 CONFIG, RECORD, METRICS, SUMMARY = "config.yaml", "run.json", "metrics.csv", "summary.json"
+STRIP = "strip.json"
 LAUNCHES, PLAN = ".launches", "plan.json"
 
 # Settings that change no seed's result, and so are no part of what a run is.
@@ -39,6 +41,10 @@ def flatten(config: Mapping[str, Any], prefix: str = "") -> Config:
 def identity(config: Config) -> Config:
     """The settings that decide a run's results, with dotted keys."""
     return flatten({key: value for key, value in config.items() if key not in _INCIDENTAL})
+
+
+def digest(data: Any) -> str:
+    return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()[:16]
 
 
 def write_text(path: Path, text: str) -> None:

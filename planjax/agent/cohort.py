@@ -132,15 +132,9 @@ class Cohort:
         refuse_violations(self.env, violations)
         return life, measures
 
-    def evaluate(self, beliefs: Beliefs, cycles: int) -> list[dict[str, Any]]:
-        """Each seed's scores with learning and exploration off."""
+    def evaluate(self, beliefs: Beliefs, cycles: int) -> evaluation.Played:
+        """Play with learning and exploration off. The result's first axis is the seed."""
         schedule = evaluation.schedule(self.env, self.scoring, cycles)
-        sums = self._play.result()((self._shared, schedule), (beliefs, self._seeds))
-        measures, violations = self.to_host(sums)
-        refuse_violations(self.env, violations)
-        return [
-            evaluation.summarise(
-                {name: lanes[row] for name, lanes in measures.items()}, self.env.spec.episodic
-            )
-            for row in range(len(self.seeds))
-        ]
+        played = self.to_host(self._play.result()((self._shared, schedule), (beliefs, self._seeds)))
+        refuse_violations(self.env, played.violations)
+        return played

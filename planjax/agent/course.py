@@ -13,7 +13,7 @@ from planjax.agent import footprint
 from planjax.agent.agent import Agent, Beliefs, Training
 from planjax.agent.cohort import Cohort
 from planjax.agent.driver import Life
-from planjax.agent.evaluation import Evaluation
+from planjax.agent.evaluation import Evaluation, Played, summarise
 from planjax.envs.protocol import Env
 from planjax.errors import InputError
 
@@ -33,6 +33,7 @@ class Progress:
     sums: dict[str, list[float]] = dataclasses.field(default_factory=dict)  # since the last row
     rows: list[Row] = dataclasses.field(default_factory=list)  # one for each seed and interval
     results: list[Row] | None = None  # each seed's final scores, once it has them
+    strip: dict[str, list[float]] | None = None  # the start of the first seed's final evaluation
 
 
 def last_step(training: Training) -> int:
@@ -52,17 +53,17 @@ def landmarks(training: Training) -> set[int]:
     return _steps_at(training, np.geomspace(_EARLIEST_LANDMARK, 1, _LANDMARKS))
 
 
-def scores(
-    cohort: Cohort, beliefs: Beliefs, diverged_at: np.ndarray, lived: int, cycles: int
-) -> list[Row]:
+def scores(cohort: Cohort, played: Played, diverged_at: np.ndarray, lived: int) -> list[Row]:
     """Each seed's entry in `summary.json`. A diverged seed has no scores."""
-    return [
-        {"seed": seed, "cycles": lived if stop < 0 else int(stop), "diverged": bool(stop >= 0)}
-        | (result if stop < 0 else dict.fromkeys(result))
-        for seed, stop, result in zip(
-            cohort.seeds, diverged_at, cohort.evaluate(beliefs, cycles), strict=True
+    rows = []
+    for index, (seed, stop) in enumerate(zip(cohort.seeds, diverged_at.tolist(), strict=True)):
+        result = summarise(
+            {name: lanes[index] for name, lanes in played.measures.items()},
+            cohort.env.spec.episodic,
         )
-    ]
+        about = {"seed": seed, "cycles": lived if stop < 0 else stop, "diverged": stop >= 0}
+        rows.append(about | (result if stop < 0 else dict.fromkeys(result)))
+    return rows
 
 
 def divergence(cohort: Cohort, life: Life) -> np.ndarray:
@@ -91,15 +92,23 @@ def _record(cohort: Cohort, life: Life, progress: Progress) -> None:
     training, scoring = cohort.agent.training, cohort.scoring
     final, lived = progress.step == last_step(training), progress.step * training.lanes
     cycles = scoring.cycles if final else min(scoring.curve_cycles, scoring.cycles)
-    results = scores(cohort, life.scene.agent.beliefs, divergence(cohort, life), lived, cycles)
+    started = time.perf_counter()
+    played = cohort.evaluate(life.scene.agent.beliefs, cycles)
+    decisions = int(played.steps.max()) * scoring.lanes * len(cohort.seeds)
+    timing = {"decision_seconds": (time.perf_counter() - started) / decisions}
+    results = scores(cohort, played, divergence(cohort, life), lived)
     for index, result in enumerate(results):
         sums = {name: column[index] for name, column in progress.sums.items()}
         means = _training_means(sums, cohort.env.spec.episodic) if sums else {}
         when = {"seed": result["seed"], "cycles": lived, "seconds": progress.seconds}
-        progress.rows.append(when | result | means | when)
+        progress.rows.append(when | result | means | when | timing)
     progress.sums = {}
     if final:
         progress.results = results
+        lived_through = played.strip["cycles"][0] > 0
+        progress.strip = {
+            name: played.strip[name][0, lived_through].tolist() for name in ("control_on", "reward")
+        }
 
 
 def follow(cohort: Cohort, life: Life, progress: Progress, intervals: int) -> Iterator[Life]:
@@ -166,4 +175,5 @@ def evaluate(
     cohort = _cohort(env, agent, evaluation, [row["seed"] for row in trained.seeds])
     diverged_at = np.array([row["cycles"] if row["diverged"] else -1 for row in trained.seeds])
     lived = max(row["cycles"] for row in trained.seeds)
-    return scores(cohort, cohort.to_device(trained.beliefs), diverged_at, lived, evaluation.cycles)
+    played = cohort.evaluate(cohort.to_device(trained.beliefs), evaluation.cycles)
+    return scores(cohort, played, diverged_at, lived)

@@ -14,6 +14,8 @@ from planjax.agent.driver import Scene, Sums
 from planjax.envs.protocol import Env
 from planjax.settings import Count, Positive
 
+_STRIP = 128  # cycles
+
 
 @dataclasses.dataclass(frozen=True)
 class Evaluation:
@@ -49,34 +51,54 @@ def open_evaluation(
     return driver.open_scene(env, agent, agent.open(beliefs, lanes), reset_key), key
 
 
-def play(
-    env: Env, lanes: int, agent: Agent, schedule: Schedule, beliefs: Beliefs, seed: Int[Array, ""]
-) -> tuple[Sums, Sums]:
-    """Each lane's sums of measures and of violations.
+class Played(NamedTuple):
+    measures: Sums  # of each lane
+    violations: Sums
+    strip: Sums  # the first scored cycles of the first lane
+    steps: Int[Array, ""]
 
-    Every episode that starts on schedule is played to its end. Counting only those that also end
-    on schedule would favour short ones.
+
+def play(
+    env: Env, lanes: int, agent: Agent, schedule: Schedule, beliefs: Beliefs, seed: Array
+) -> Played:
+    """Play an evaluation, in which every episode that starts on schedule goes on to its end.
+
+    Counting only those that also end on schedule would favour short ones.
     """
     scene, key = open_evaluation(env, agent, beliefs, seed, lanes)
     end = schedule.warm_up + schedule.steps
 
-    def unfinished(carry: tuple[Array, Scene, Array, Any]) -> Bool[Array, ""]:
-        time, _, scored, _ = carry
-        return (time < end + schedule.overtime) & (scored.any() if env.spec.episodic else True)
+    def unfinished(carry: tuple[Scene, Array, Played]) -> Bool[Array, ""]:
+        _, scored, played = carry
+        return (played.steps < end + schedule.overtime) & (
+            scored.any() if env.spec.episodic else True
+        )
 
-    def step(carry: tuple[Array, Scene, Array, Any]) -> tuple[Array, Scene, Array, Any]:
-        time, scene, scored, sums = carry
+    def step(carry: tuple[Scene, Array, Played]) -> tuple[Scene, Array, Played]:
+        scene, scored, (measures, violations, strip, time) = carry
         scene, happened = driver.cycle(env, agent, scene, jax.random.fold_in(key, time))
         counts = scored & (time >= schedule.warm_up)
-        sums = jax.tree.map(lambda total, x: total + counts * x, sums, happened.sums)
-        return time + 1, scene, scored & ~(happened.ended & (time + 1 >= end)), sums
+        measures, violations = jax.tree.map(
+            lambda total, x: total + counts * x, (measures, violations), happened.sums
+        )
+        here = jnp.arange(_STRIP) == time - schedule.warm_up
+        strip = {
+            name: jnp.where(here, happened.sums[0][name][0], row) for name, row in strip.items()
+        }
+        return (
+            scene,
+            scored & ~(happened.ended & (time + 1 >= end)),
+            Played(measures, violations, strip, time + 1),
+        )
 
-    start = jnp.int32(0), scene, jnp.ones(lanes, bool), driver.no_sums(lanes)
-    _, scene, cut_short, (sums, violations) = jax.lax.while_loop(unfinished, step, start)
+    strip = dict.fromkeys(("cycles", "control_on", "reward"), jnp.zeros(_STRIP))
+    start = scene, jnp.ones(lanes, bool), Played(*driver.no_sums(lanes), strip, jnp.int32(0))
+    scene, cut_short, played = jax.lax.while_loop(unfinished, step, start)
     # An episode that outlasts the overtime counts with what it has earned.
-    sums["returns"] += cut_short * scene.episode_return
-    sums["episodes"] += cut_short
-    return sums | {"unfinished": cut_short}, violations
+    played.measures["returns"] += cut_short * scene.episode_return
+    played.measures["episodes"] += cut_short
+    played.measures["unfinished"] = cut_short
+    return played
 
 
 def _ratio(total: np.ndarray, count: np.ndarray) -> tuple[float, float | None]:
@@ -88,7 +110,7 @@ def _ratio(total: np.ndarray, count: np.ndarray) -> tuple[float, float | None]:
 
 
 def summarise(sums: dict[str, np.ndarray], episodic: bool) -> dict[str, Any]:
-    """One seed's entry in `summary.json`, from what `play` returned."""
+    """One seed's entry in `summary.json`, from the measures of its lanes."""
     sums = {name: column.astype(np.float64) for name, column in sums.items()}
     result: dict[str, Any] = {}
     result["eval_reward"], result["eval_stderr"] = _ratio(sums["reward"], sums["cycles"])

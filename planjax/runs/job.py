@@ -29,7 +29,7 @@ _OURS = (store.CONFIG, store.METRICS, store.SUMMARY, store.LAUNCHES, "checkpoint
 def folder_name(config: Config) -> str:
     """A name that follows from the settings alone, so that a wider grid moves no job."""
     words = (re.sub(r"[^\w.]", "_", config[group]["name"]) for group in ("env", "model"))
-    return "-".join([*words, provenance.digest(store.identity(config))[:8]])
+    return "-".join([*words, store.digest(store.identity(config))[:8]])
 
 
 def differences(old: Config, new: Config) -> dict[str, str]:
@@ -118,6 +118,7 @@ def _publish(run: Run, progresses: list[Progress]) -> None:
         run.write_metrics(rows)
     if results := [result for progress in progresses for result in progress.results or ()]:
         store.write_json(run.path / store.SUMMARY, {"seeds": results})
+        store.write_json(run.path / store.STRIP, progresses[0].strip)
 
 
 def _train(

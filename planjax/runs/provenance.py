@@ -5,7 +5,6 @@ import functools
 import hashlib
 import importlib.metadata
 import importlib.util
-import json
 import platform
 import site
 import sys
@@ -25,10 +24,6 @@ _LIBRARIES = ("planjax", "jax", "jaxlib", "flax", "optax", "numpy", "orbax-check
 _INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
 
 
-def digest(data: Any) -> str:
-    return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()[:16]
-
-
 def _file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:16]
@@ -38,7 +33,7 @@ def _file_digest(path: Path) -> str:
 def _planjax_digest() -> str:
     # Reports only read results, so a change to them makes nothing stale.
     sources = (path.relative_to(_PACKAGE) for path in _PACKAGE.rglob("*.py"))
-    return digest(
+    return store.digest(
         {
             path.as_posix(): _file_digest(_PACKAGE / path)
             for path in sources

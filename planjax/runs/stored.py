@@ -103,7 +103,7 @@ def _evaluate(variant: Variant, cycles: int, reuse: bool) -> dict[str, Any]:
     run, config, setup = variant.run, variant.config, variant.setup
     groups = [group for group in checkpoints.groups(run) if cycles in group.stored("weights")]
     result = {"changes": variant.changes, "checkpoint": cycles, "hashes": provenance.hashes(config)}
-    path = run.evaluations / f"{provenance.digest([variant.changes, cycles])}.json"
+    path = run.evaluations / f"{store.digest([variant.changes, cycles])}.json"
     if reuse and path.exists():
         earlier = store.read_mapping(path)
         if earlier["hashes"] == result["hashes"] and len(earlier["seeds"]) == sum(
@@ -115,10 +115,8 @@ def _evaluate(variant: Variant, cycles: int, reuse: bool) -> dict[str, Any]:
     for group in groups:
         for cohort in machine.cohorts(config, setup, group.seeds, training=False):
             weights = load_weights(group, cycles, cohort)
-            beliefs = cohort.to_device(weights["beliefs"])
-            seeds += course.scores(
-                cohort, beliefs, weights["diverged_at"], cycles, setup.scoring.cycles
-            )
+            played = cohort.evaluate(cohort.to_device(weights["beliefs"]), setup.scoring.cycles)
+            seeds += course.scores(cohort, played, weights["diverged_at"], cycles)
     result = (
         {"seeds": seeds}
         | result

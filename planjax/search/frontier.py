@@ -7,7 +7,6 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from planjax import arrays, bittree
-from planjax.search.backup import terminal
 from planjax.search.options import Search
 from planjax.search.tree import Stop, Tree
 from planjax.stream import Layout, Token
@@ -20,18 +19,13 @@ class Picks(NamedTuple):
     probability: Float[Array, "lanes wave"]
 
 
-def children(
-    search: Search,
-    layout: Layout,
-    token: Token,
-    p_one: Float[Array, "*batch prefixes"],
-    probability: Float[Array, "*batch"],
+def branching(
+    search: Search, layout: Layout, token: Token, p_one: Float[Array, "*batch prefixes"]
 ) -> Float[Array, "*batch outcomes"]:
-    """The path probability of each child that could be expanded, and 0 for the others."""
+    """The probability of each outcome of the next chunk, as the priority counts it."""
     uniform = layout.uniform(token)
     outputs = p_one + search.mix * (uniform - p_one) if search.self_predicting else uniform
-    step = bittree.outcome_probabilities(jnp.where(layout.is_output(token), outputs, p_one))
-    return jnp.where(terminal(layout, token), 0.0, probability[..., None] * step)
+    return bittree.outcome_probabilities(jnp.where(layout.is_output(token), outputs, p_one))
 
 
 def verdict(search: Search, probability: Array, depth: Array) -> Int[Array, "*batch"]:

@@ -10,7 +10,7 @@ from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 from planjax import arrays, bittree
 from planjax.models.protocol import Context, Nodes, Params, Prediction, Predictor, Wave
 from planjax.search import frontier
-from planjax.search.backup import Objective, back_up
+from planjax.search.backup import Objective, back_up, terminal
 from planjax.search.evaluators import Evaluator, Situation
 from planjax.search.options import Search
 from planjax.search.tree import Tree
@@ -59,7 +59,10 @@ class Planner(struct.PyTreeNode):
     ) -> Tree:
         layout = self.model.layout
         p_one = layout.p_one(prediction.logits, token)
-        children = frontier.children(self.search, layout, token, p_one, picks.probability)
+        children = picks.probability[..., None] * frontier.branching(
+            self.search, layout, token, p_one
+        )
+        children = jnp.where(terminal(layout, token), 0.0, children)
         situation = Situation(layout, token, prediction, self.objective.discount, mean_utility)
         return Tree(
             **picks._asdict(),

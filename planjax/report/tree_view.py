@@ -1,0 +1,81 @@
+"""A decision's tree, as a picture and as a page that folds."""
+
+import textwrap
+from pathlib import Path
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from planjax.report import html, style
+
+Line = dict[str, Any]
+
+_MOST_ROWS = 44
+_BLUE, _ORANGE = style.COLOURS[:2]
+
+
+def _with_levels(lines: list[Line]) -> list[Line]:
+    """Each line with its level, and for the page, how many folds close after it."""
+    levels: list[int] = []
+    for line in lines:
+        levels.append(0 if line["parent"] < 0 else levels[line["parent"]] + 1)
+    return [
+        line | {"level": level, "opens": after > level, "closes": max(level - after, 0)}
+        for line, level, after in zip(lines, levels, [*levels[1:], 0], strict=True)
+    ]
+
+
+def _picture(story: dict[str, Any], lines: list[Line]) -> Figure:
+    """The first choices, the expected line and the likeliest other paths, as an outline."""
+
+    def importance(index: int) -> tuple[bool, bool, float]:
+        line = lines[index]
+        return line["parent"] >= 0, not line["expected"], -line["probability"]
+
+    row_of: dict[int, int] = {-1: -1}
+    for index in sorted(sorted(range(len(lines)), key=importance)[:_MOST_ROWS]):
+        if lines[index]["parent"] in row_of:
+            row_of[index] = len(row_of) - 1
+    rows = len(row_of) - 1
+    indent = min(0.022, 0.35 / (1 + max(lines[index]["level"] for index in row_of)))
+
+    figure = Figure((style.PAGE, 0.75 + 0.16 * rows), layout="constrained")
+    axes = figure.add_subplot(xlim=(-0.01, 1), ylim=(rows, -1.7))
+    axes.set_axis_off()
+    columns = {"path probability": 0.76, "value": 0.86, "stopped by": 0.99}
+    for title, x in columns.items():
+        axes.text(x, -1, title, ha="right", va="center", color=style.GREY, fontsize=7)
+    for index, row in list(row_of.items())[1:]:
+        line = lines[index]
+        x, colour = indent * (line["level"] + 1), _BLUE if line["output"] else _ORANGE
+        stroke = (
+            {"color": "black", "linewidth": 1.3, "zorder": 2}
+            if line["expected"]
+            else {"color": "#BBBBBB", "linewidth": 0.6, "zorder": 1}
+        )
+        axes.plot([x - indent, x - indent, x], [row_of[line["parent"]], row, row], **stroke)
+        axes.plot(x, row, "s" if line["output"] else "o", color=colour, zorder=3)
+        font = {"va": "center", "fontsize": 7, "weight": "bold" if line["expected"] else "normal"}
+        axes.text(x + 0.012, row, textwrap.shorten(line["label"], 48), **font)
+        cells = f"{line['probability']:.3g}", f"{line['value']:.4g}", line["stop"]
+        for cell, column in zip(cells, columns.values(), strict=True):
+            axes.text(column, row, cell, ha="right", **font)
+    axes.set_title(
+        f"{story['name']}, cycle {story['cycle']}: {story['chosen']}\n"
+        f"Squares are outputs and dots inputs; bold is the expected play. {rows} of {len(lines)} rows."
+    )
+    return figure
+
+
+def write(story: dict[str, Any], out: Path) -> Path:
+    """Write the picture and the page into `out`, and return the page's path."""
+    searches = [search | {"lines": _with_levels(search["lines"])} for search in story["searches"]]
+    out.mkdir(exist_ok=True)
+    with style.styled():
+        style.save(_picture(story, searches[0]["lines"]), out / "tree")
+    return html.write(
+        out / "index.html",
+        "tree.html",
+        **story | {"searches": searches},
+        picture=html.inline(out / "tree.png"),
+    )
