@@ -4,6 +4,7 @@ import argparse
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from planjax.errors import InputError
 
@@ -19,10 +20,10 @@ groups: env, model, search, evaluator, control, experiment
 
 
 def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
-    style = {"formatter_class": argparse.RawDescriptionHelpFormatter, "epilog": _EXAMPLES}
+    style: Any = {"formatter_class": argparse.RawDescriptionHelpFormatter, "epilog": _EXAMPLES}
     parser = argparse.ArgumentParser(
         "planjax", description="Planning as modelling, in JAX.", **style
-    )  # type: ignore[arg-type]
+    )
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     summaries = {
         "run": "train and evaluate, or resume the run that is named first",
@@ -31,7 +32,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
         "report": "draw figures and tables for a run or a sweep, into DIR/report/",
     }
     run, evaluate, explain, report = (
-        commands.add_parser(name, help=summary, description=summary, **style)  # type: ignore[arg-type]
+        commands.add_parser(name, help=summary, description=summary, **style)
         for name, summary in summaries.items()
     )
     evaluate.add_argument("folder", type=Path, metavar="RUN")
@@ -62,7 +63,7 @@ def _dispatch(command: str, options: argparse.Namespace) -> None:
     if command == "run":
         from planjax.runs import launch
 
-        launch.main(
+        launch.run(
             options.overrides,
             multirun=options.multirun,
             config_dir=options.config_dir,

@@ -25,8 +25,8 @@ NonNegative = Annotated[float, Ge(0)]
 _RULES = pydantic.ConfigDict(allow_inf_nan=False, arbitrary_types_allowed=True)
 
 
-def static(default: Any = dataclasses.MISSING) -> Any:
-    """A field of a `flax.struct` class that shapes the program, so changing it recompiles."""
+def static(default: Any) -> Any:
+    """A setting of a `flax.struct` class that shapes the program, so changing it recompiles."""
     return dataclasses.field(default=default, metadata={"pytree_node": False})
 
 
@@ -60,8 +60,9 @@ def coerce(key: str, annotation: Any, value: Any) -> Any:
 
 def check(prefix: str, settings: Any) -> None:
     """Refuse a dataclass that holds a plain value which its annotation rules out."""
-    if dataclasses.is_dataclass(settings):
-        for name, parameter in parameters(type(settings)).items():
+    kind: Any = type(settings)
+    if hasattr(kind, "__dataclass_fields__"):
+        for name, parameter in parameters(kind).items():
             value = getattr(settings, name, None)
             if isinstance(value, int | float | str):
                 checked = coerce(prefix + name, parameter.annotation, value)

@@ -28,7 +28,7 @@ Config = dict[str, Any]
 
 def flatten(config: Mapping[str, Any], prefix: str = "") -> Config:
     """A nested config with dotted keys."""
-    flat = {}
+    flat: Config = {}
     for key, value in config.items():
         flat |= (
             flatten(value, f"{prefix}{key}.")

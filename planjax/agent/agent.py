@@ -169,7 +169,7 @@ class Agent(struct.PyTreeNode):
         """Choose every lane's next outputs, by a search for each chunk that holds some."""
         (params, mean_utility), lanes, layout = state.beliefs, state.lanes, self.layout
         fields = [field for field in layout.fields if field.output]
-        phases = np.count_nonzero(layout.output_bits)
+        phases = sum(bits > 0 for bits in layout.output_bits)
         explore_key, *keys = jax.random.split(key, 1 + phases)
 
         decisions: list[Decision] = []

@@ -37,8 +37,13 @@ def _over_seeds(function: Callable[..., Any], env: _Identity, mesh: Mesh, *stati
         return jax.vmap(functools.partial(function, env.held, *static, *shared))(*own)
 
     each_device.__name__ = function.__name__
-    specs = {"in_specs": (_EVERYWHERE, _BY_SEED), "out_specs": _BY_SEED}
-    sharded = jax.shard_map(each_device, mesh=mesh, check_vma=False, **specs)
+    sharded = jax.shard_map(
+        each_device,
+        mesh=mesh,
+        in_specs=(_EVERYWHERE, _BY_SEED),
+        out_specs=_BY_SEED,
+        check_vma=False,
+    )
     return jax.jit(
         sharded,
         in_shardings=(NamedSharding(mesh, _EVERYWHERE), NamedSharding(mesh, _BY_SEED)),

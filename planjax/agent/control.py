@@ -1,7 +1,7 @@
 """The paper's prioritization control: outputs that act on the model instead of the world.
 
 A control adds its fields to the stream and their price to the objective. From there on they are
-ordinary bits: predicted, searched and fed back like actions, with no controller or loss of their own.
+ordinary bits: predicted, searched and fed back like actions, with no controller or extra loss.
 """
 
 import dataclasses
@@ -83,7 +83,8 @@ class Span:
         spans = np.array([*self.spans, model.context])
         if len(spans) < 2 or np.diff(spans, prepend=0).min() <= 0:
             raise InputError(
-                f"control.spans={list(self.spans)} must rise and stay below model.context={model.context}"
+                f"control.spans={list(self.spans)} must rise "
+                f"and stay below model.context={model.context}"
             )
         planner = _with_output(planner, SPAN, len(spans), priced=True, spans=tuple(self.spans))
         # Only keys beyond the narrowest span are charged. The rest cannot be avoided, and a fixed
@@ -121,7 +122,8 @@ class Scratch:
 
 def with_cost(codes: Mapping[str, Array]) -> dict[str, Array]:
     """A cycle's codes, with the cost that its control output incurs."""
-    return dict(codes) | {COST: codes[name] for name in (SPAN, FORGET) if name in codes}
+    priced = codes.get(SPAN, codes.get(FORGET))
+    return dict(codes) if priced is None else {**codes, COST: priced}
 
 
 def price(objective: Objective, codes: Mapping[str, Array]) -> ArrayLike:

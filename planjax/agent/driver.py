@@ -78,7 +78,7 @@ def cycle(env: Env, agent: Agent, scene: Scene, key: PRNGKeyArray) -> tuple[Scen
     codes = choice.outputs | env.spec.codes(step)
     state, surprise = agent.observe(scene.agent, codes, choice.explored)
 
-    ended = step.terminated | step.truncated
+    ended = step.ended
     scene = Scene(state, world, scene.episode_return + step.reward)
     effort = jax.tree.map(lambda *x: jnp.stack(x), *(d.effort for d in choice.decisions))
     measures = {
@@ -123,7 +123,7 @@ def begin(env: Env, agent: Agent, seed: Int[Array, ""]) -> Life:
 def live(
     env: Env, agent: Agent, stretch: tuple[int, int], life: Life
 ) -> tuple[Life, tuple[Sums, Sums]]:
-    """Live through a range of each lane's steps, learning after every few, and sum what happened."""
+    """Live through a range of each lane's steps, learning every few, and sum what happened."""
     (start, stop), steps = stretch, agent.training.steps
     act_key, learn_key = jax.random.split(life.key)
 

@@ -27,7 +27,7 @@ class Evaluation:
 
 
 class Schedule(NamedTuple):
-    """An evaluation's length in steps of each lane. It is traced, so any length runs one program."""
+    """An evaluation's length in steps of each lane. It is traced: all lengths run one program."""
 
     warm_up: int
     steps: int
@@ -109,7 +109,7 @@ def _ratio(total: np.ndarray, count: np.ndarray) -> tuple[float, float | None]:
     return float(mean), float(np.std(total - mean * count, ddof=1) / np.sqrt(lanes) / count.mean())
 
 
-def summarise(sums: dict[str, np.ndarray], episodic: bool) -> dict[str, Any]:
+def summarise(sums: dict[str, Any], episodic: bool) -> dict[str, Any]:
     """One seed's entry in `summary.json`, from the measures of its lanes."""
     sums = {name: column.astype(np.float64) for name, column in sums.items()}
     result: dict[str, Any] = {}

@@ -61,7 +61,7 @@ def too_large(what: str, needed: int, limit: int) -> InputError:
 
 
 def check(agent: Agent, evaluation: Evaluation, limit: int | None = None) -> int:
-    """Refuse an agent of which not even one seed fits. Returns the most seeds a device might hold."""
+    """Refuse an agent of which not even one seed fits. Returns how many a device might hold."""
     parts, limit = needs(agent, evaluation), limit or available()
     if sum(parts.values()) > limit:
         raise too_large(max(parts, key=parts.__getitem__), sum(parts.values()), limit)

@@ -55,8 +55,7 @@ def random_play(env: Env, key: PRNGKeyArray, steps: int) -> tuple[Array, Step]:
         state, step = env.step(
             step_key, state, jax.random.randint(action_key, (), 0, env.spec.actions)
         )
-        ended = jnp.logical_or(step.terminated, step.truncated)
-        return arrays.where(ended, env.reset(reset_key)[0], state), step
+        return arrays.where(step.ended, env.reset(reset_key)[0], state), step
 
     reset_key, key = jax.random.split(key)
     state, first = env.reset(reset_key)

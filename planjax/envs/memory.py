@@ -70,8 +70,10 @@ _FIRST_NOISE, _JUNCTION = 2, 4
 
 @dataclasses.dataclass(frozen=True)
 class TMaze:
-    """A cue, a corridor that carries the agent along whatever it does, and a junction, where turning
-    as the cue said pays 1. Each episode's length, from cue to junction, is drawn anew."""
+    """A cue, a corridor that carries the agent along whatever it does, and a junction.
+
+    Turning as the cue said pays 1. Each episode's length, from cue to junction, is drawn anew.
+    """
 
     length: Positive = 12
     shortest: Positive | None = 2  # None makes every corridor `length` long

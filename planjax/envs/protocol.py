@@ -11,6 +11,7 @@ from planjax.errors import InputError
 from planjax.stream import End, Field, Layout
 
 State = Any
+Flag = Bool[Array, "*batch"] | bool
 
 VIOLATIONS = (
     "a reward that spec.rewards does not list",
@@ -24,8 +25,12 @@ class Step(NamedTuple):
 
     observation: Int[Array, "*batch parts"]
     reward: Float[Array, "*batch"]
-    terminated: Bool[ArrayLike, "*batch"] = False  # the task is over: nothing more can be earned
-    truncated: Bool[ArrayLike, "*batch"] = False  # the episode was cut short, as by a time limit
+    terminated: Flag = False  # the task is over: nothing more can be earned
+    truncated: Flag = False  # the episode was cut short, as by a time limit
+
+    @property
+    def ended(self) -> Bool[Array, "*batch"]:
+        return jnp.logical_or(self.terminated, self.truncated)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,7 +74,7 @@ class Spec:
 
     def codes(self, step: Step) -> dict[str, Int[Array, "*batch"]]:
         """The input fields that tell of a step. A reward is sent as its index in `rewards`."""
-        gap = jnp.abs(jnp.asarray(step.reward)[..., None] - np.float32(self.rewards))
+        gap = jnp.abs(jnp.asarray(step.reward)[..., None] - jnp.array(self.rewards))
         end = jnp.where(step.terminated, End.TERMINATED, step.truncated * int(End.TRUNCATED))
         parts = {
             f"observation.{i}": step.observation[..., i] for i in range(len(self.observations))
@@ -78,14 +83,14 @@ class Spec:
 
     def violations(self, step: Step) -> dict[str, Bool[Array, "*batch"]]:
         """The ways in which a step can break this spec, and where it does."""
-        listed = jnp.isclose(step.reward[..., None], np.float32(self.rewards), atol=1e-7).any(-1)
-        inside = (step.observation >= 0) & (step.observation < np.int32(self.observations))
-        ends = jnp.logical_and(step.terminated | step.truncated, not self.episodic)
+        listed = jnp.isclose(step.reward[..., None], jnp.array(self.rewards), atol=1e-7).any(-1)
+        inside = (step.observation >= 0) & (step.observation < jnp.array(self.observations))
+        ends = step.ended & (not self.episodic)
         return dict(zip(VIOLATIONS, (~listed, ~inside.all(-1), ends), strict=True))
 
 
 class Env(Protocol):
-    """Pure JAX functions for one copy of a world. The driver batches them and starts new episodes."""
+    """Pure JAX functions for one copy of a world. The driver batches them and resets."""
 
     @property
     def spec(self) -> Spec: ...

@@ -36,8 +36,8 @@ def _columns(rows: list[tuple[int, int, Branch]], number: dict[Hashable, int]) -
     sources, actions, branches = zip(*rows, strict=True)
     probability, states, observation, reward, terminated = zip(*branches, strict=True)
     step: Any = (
-        np.int32(observation),
-        np.float32(reward),
+        np.array(observation, np.int32),
+        np.array(reward, np.float32),
         np.array(terminated),
         np.zeros(len(rows), bool),
     )

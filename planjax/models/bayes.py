@@ -14,7 +14,7 @@ from planjax.errors import InputError
 from planjax.models.protocol import Params, Prediction
 from planjax.models.recurrent import Recurrent
 from planjax.models.value_iteration import alpha_vectors
-from planjax.settings import Positive, static
+from planjax.settings import Positive
 from planjax.stream import Layout, Token
 
 MOST_STATES = 512
@@ -38,7 +38,6 @@ class Filter(NamedTuple):
 class Oracle(Recurrent):
     """Predicts inputs exactly and valid outputs uniformly. Build it with `oracle`."""
 
-    actions: int = static()
     openings: Branches
     opening_chunks: Int[Array, "openings chunks"]
     branches: Branches
@@ -84,7 +83,7 @@ class Oracle(Recurrent):
         worth = jnp.where(unpaid, mass * events.reward + self.discount * worth, worth)
 
         def by_outcome(weight: Array) -> Float[Array, "outcomes actions"]:
-            empty = jnp.zeros((layout.outcomes, self.actions))
+            empty = jnp.zeros((layout.outcomes, layout.fields[0].size))
             return empty.at[jnp.asarray(events.chunks)[:, phase], events.action].add(weight)
 
         # An outcome that leaves the action open is worth its best completion.
@@ -122,12 +121,13 @@ def oracle(env: Env, layout: Layout, discount: float = 0.95, points: Positive = 
     starts /= starts.sum(-1, keepdims=True)
     return Oracle(
         layout=layout,
-        actions=env.spec.actions,
         openings=openings,
-        opening_chunks=opening_chunks,
+        opening_chunks=jnp.asarray(opening_chunks),
         branches=branches,
-        event=event,
-        events=Events(chunks, branches.action[first], step.reward, step.terminated),
-        plans=alpha_vectors(branches, event, starts, discount, points),
+        event=jnp.asarray(event),
+        events=Events(
+            jnp.asarray(chunks), jnp.asarray(branches.action[first]), step.reward, step.terminated
+        ),
+        plans=jnp.asarray(alpha_vectors(branches, event, starts, discount, points)),
         discount=discount,
     )

@@ -19,7 +19,6 @@ from planjax.models.protocol import (
     Prediction,
     Wave,
 )
-from planjax.settings import static
 from planjax.stream import Layout, Token
 
 State = Any
@@ -31,7 +30,7 @@ class Recurrent(struct.PyTreeNode, abc.ABC):
     Each tree node holds a whole state. A model that learns also overrides `init` and `learn`.
     """
 
-    layout: Layout = static()
+    layout: Layout = struct.field(pytree_node=False)
     has_values: ClassVar[bool] = False
 
     @abc.abstractmethod

@@ -28,13 +28,9 @@ def _reachable(
             if len(beliefs) < limit and (name := following.round(_SAME).tobytes()) not in seen:
                 seen.add(name)
                 beliefs.append(following)
-    origin, happened, successors = ([step[column] for step in steps] for column in range(3))
-    return (
-        np.array(beliefs),
-        np.array(origin, int),
-        np.array(happened, int),
-        np.reshape(successors, (-1, starts.shape[1])),
-    )
+    origins, events = (np.array([step[column] for step in steps], int) for column in (0, 1))
+    successors = np.reshape([step[2] for step in steps], (-1, starts.shape[1]))
+    return np.array(beliefs), origins, events, successors
 
 
 def alpha_vectors(

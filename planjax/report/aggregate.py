@@ -1,4 +1,4 @@
-"""Comparing methods across environments, on scores normalised between random play and a reference."""
+"""Comparing methods across environments, on scores between random play and a reference."""
 
 import itertools
 import textwrap
@@ -69,11 +69,17 @@ def compare(sweep: Sweep) -> Iterator[tuple[Drawn, Table]]:
         return
     sizes = [len(scores) for method in methods.values() for scores in method]
     n = f"{min(sizes)}" if min(sizes) == max(sizes) else f"{min(sizes)} to {max(sizes)}"
-    basis = f"over {len(sizes) // len(methods)} environments, n = {n} seeds in each. A diverged seed counts as random play."
+    basis = (
+        f"over {len(sizes) // len(methods)} environments, n = {n} seeds in each. "
+        "A diverged seed counts as random play."
+    )
 
     means = {method: statistics.interquartile_mean(scores) for method, scores in methods.items()}
     ranked = sorted(means, key=lambda method: -means[method].value)
-    caption = f"Final scores, with random play at 0 and the optimum at 1, {basis} 95% intervals: Student t on a stratified bootstrap's standard error."
+    caption = (
+        f"Final scores, with random play at 0 and the optimum at 1, {basis} "
+        "95% intervals: Student t on a stratified bootstrap's standard error."
+    )
     yield _present(
         "iqm", {method: means[method] for method in ranked}, "interquartile mean", 1, caption
     )

@@ -1,4 +1,4 @@
-"""The one kind of plot that most figures are: a mean over seeds, with its interval, along an axis."""
+"""The plot that most figures are: a mean over seeds, with its interval, along an axis."""
 
 import textwrap
 from typing import Any, NamedTuple
@@ -24,9 +24,10 @@ class Axis(NamedTuple):
 def _x_axis(axes: Axes, values: np.ndarray, may_be_log: bool) -> None:
     positive = values[values > 0]
     if may_be_log and len(positive) and positive.max() > 20 * positive.min():
-        axes.set_xscale("log") if len(positive) == len(values) else axes.set_xscale(
-            "symlog", linthresh=positive.min()
-        )
+        if len(positive) == len(values):
+            axes.set_xscale("log")
+        else:
+            axes.set_xscale("symlog", linthresh=positive.min())
         axes.xaxis.set_minor_formatter(ticker.NullFormatter())
     else:
         axes.xaxis.set_major_locator(ticker.MaxNLocator(5))
@@ -38,9 +39,8 @@ def _x_axis(axes: Axes, values: np.ndarray, may_be_log: bool) -> None:
 def _draw_line(axes: Axes, rows: pd.DataFrame, look: dict[str, Any], points: bool) -> pd.DataFrame:
     by_point = rows.groupby("point")
     line = by_point["y"].agg(["mean", "std", "count", "size"]).assign(x=by_point["x"].mean())
-    if (
-        not points
-    ):  # a curve stops where its slowest seed has got to, so that it always averages the same seeds
+    if not points:
+        # A curve stops where its slowest seed has got to, so it always averages the same seeds.
         line = line[line["size"] == line["size"].max()]
     line = line.sort_values("x")
     width = statistics.half_width(line["std"].to_numpy(), line["count"].to_numpy())
@@ -83,7 +83,7 @@ def plot(
 ) -> tuple[Figure, str]:
     """The figure, and the sentences that its caption owes the reader.
 
-    `rows` has a `panel`, `line`, `hue` and `seed`. Rows of a line that share a `point` are averaged.
+    `rows` has a `panel`, `line`, `hue` and `seed`. A line's rows that share a `point` are averaged.
     """
     rows = rows.assign(x=rows[x.column], y=rows[y.column].astype(float), point=rows[point])
     said = []
@@ -128,7 +128,10 @@ def plot(
         figure.legend(handles, names, loc="outside lower center", ncols=columns)
 
     n = f"{min(seeds)}" if len(seeds) == 1 else f"{min(seeds)} to {max(seeds)}"
-    method = f"Mean of n = {n} seeds, with a 95% Student t interval; up to {FEW_SEEDS} seeds are also drawn one by one."
+    method = (
+        f"Mean of n = {n} seeds, with a 95% Student t interval; "
+        f"up to {FEW_SEEDS} seeds are also drawn one by one."
+    )
     said.insert(0, method if max(seeds) > 1 else "One seed (n = 1), so there is no interval.")
     if diverged := len(
         rows[rows["diverged"].astype(bool)].drop_duplicates(["panel", "line", "seed"])

@@ -129,9 +129,8 @@ def _evaluations(view: View) -> Iterator[Drawn]:
         columns=lambda key: key.removesuffix(".name")
     )
     changes = changes[[key for key in changes if not key.endswith("._target_")]]
-    for key in changes.columns.intersection(
-        runs.columns
-    ):  # what an evaluation left alone is as its run had it
+    # What an evaluation left alone is as its run had it.
+    for key in changes.columns.intersection(runs.columns):
         changes[key] = changes[key].where(changes[key].map(text) != "", rows["run"].map(runs[key]))
     values = changes.map(text).assign(checkpoint=rows["checkpoint"].astype(str))
     swept = [key for key in values if values[key].groupby(rows["run"]).nunique().max() > 1]
@@ -188,7 +187,10 @@ def _strip(sweep: Sweep, gated: pd.Index) -> Drawn:
         xlim=(-0.5, None),
     )
     axes.spines["left"].set_visible(False)
-    caption = "One lane of each run's first seed. Bars: the agent widened its attention, or kept a cycle. Dots: a reward other than zero."
+    caption = (
+        "One lane of each run's first seed. Bars: the agent widened its attention, "
+        "or kept a cycle. Dots: a reward other than zero."
+    )
     return Drawn("attention_strip", figure, caption)
 
 

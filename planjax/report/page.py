@@ -35,7 +35,8 @@ def write_report(
         for path in out.iterdir():
             if path.stem in earlier and path.suffix in (".png", ".pdf", ".csv", ".tex"):
                 path.unlink()
-        store.write_json(out / _MANIFEST, {"names": [item.name for item in (*drawn, *listed)]})
+        names = [figure.name for figure in drawn] + [table.name for table in listed]
+        store.write_json(out / _MANIFEST, {"names": names})
         for figure in drawn:
             style.save(figure.figure, out / figure.name)
     for table in listed:

@@ -22,7 +22,7 @@ def half_width(deviation: np.ndarray, seeds: np.ndarray) -> np.ndarray:
 
 
 def _interquartile_mean(scores: Sequence[np.ndarray]) -> np.ndarray:
-    """The mean of the middle half, along the last axis, with every environment weighing the same."""
+    """The mean of the middle half, along the last axis, with environments weighing the same."""
     pooled = np.concatenate(scores, axis=-1)
     weights = np.concatenate([np.full(s.shape[-1], 1 / s.shape[-1]) for s in scores]) / len(scores)
     order = pooled.argsort(axis=-1)

@@ -1,4 +1,4 @@
-"""One look for every figure: journal widths, colour-blind-safe colours, and text that stays text."""
+"""One look for every figure: journal widths, colour-blind-safe colours, and literal text."""
 
 import contextlib
 import math

@@ -57,7 +57,8 @@ class Sweep:
         ]
         of_env = [key for key in self.settings if key.startswith("env.")]
         words = self.runs[self.settings].map(text)
-        kept, cells = [], 1
+        kept: list[str] = []
+        cells = 1
         for key in dict.fromkeys([*first, "env", *of_env, *groups, *self.settings]):
             if words[key].nunique() > 1 and (split := words.groupby([*kept, key]).ngroups) > cells:
                 kept.append(key)
@@ -158,7 +159,8 @@ def _each_seed_once(sweep: Sweep) -> None:
 
 
 def read(folder: Path, filters: Sequence[str] = ()) -> Sweep:
-    about, settings, metrics, evaluations, strips, notes = {}, {}, [], [], {}, []
+    settings: store.Config = {}
+    about, metrics, evaluations, strips, notes = {}, [], [], {}, []
     for run in store.require_runs(folder):
         name = (
             folder.resolve().name if run.path == folder else run.path.relative_to(folder).as_posix()

@@ -81,7 +81,8 @@ def _scores(name: str, rows: pd.DataFrame, by: list[str], caption: str) -> Table
     return Table(
         name,
         table,
-        f"{caption} n counts the seeds that did not diverge; low and high bound a 95% Student t interval.",
+        f"{caption} n counts the seeds that did not diverge; "
+        "low and high bound a 95% Student t interval.",
     )
 
 

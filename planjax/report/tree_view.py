@@ -48,21 +48,26 @@ def _picture(story: dict[str, Any], lines: list[Line]) -> Figure:
     for index, row in list(row_of.items())[1:]:
         line = lines[index]
         x, colour = indent * (line["level"] + 1), _BLUE if line["output"] else _ORANGE
-        stroke = (
+        stroke: Any = (
             {"color": "black", "linewidth": 1.3, "zorder": 2}
             if line["expected"]
             else {"color": "#BBBBBB", "linewidth": 0.6, "zorder": 1}
         )
         axes.plot([x - indent, x - indent, x], [row_of[line["parent"]], row, row], **stroke)
         axes.plot(x, row, "s" if line["output"] else "o", color=colour, zorder=3)
-        font = {"va": "center", "fontsize": 7, "weight": "bold" if line["expected"] else "normal"}
+        font: Any = {
+            "va": "center",
+            "fontsize": 7,
+            "weight": "bold" if line["expected"] else "normal",
+        }
         axes.text(x + 0.012, row, textwrap.shorten(line["label"], 48), **font)
         cells = f"{line['probability']:.3g}", f"{line['value']:.4g}", line["stop"]
         for cell, column in zip(cells, columns.values(), strict=True):
             axes.text(column, row, cell, ha="right", **font)
     axes.set_title(
         f"{story['name']}, cycle {story['cycle']}: {story['chosen']}\n"
-        f"Squares are outputs and dots inputs; bold is the expected play. {rows} of {len(lines)} rows."
+        "Squares are outputs and dots inputs; bold is the expected play. "
+        f"{rows} of {len(lines)} rows."
     )
     return figure
 

@@ -57,6 +57,13 @@ def parse(arguments: Sequence[str]) -> list[Override]:
         return OverridesParser.create().parse_overrides(list(arguments))
 
 
+def refuse_sweeps(arguments: Sequence[str]) -> None:
+    for override in parse(arguments):
+        if override.is_sweep_override():
+            typed = str(override.input_line).lstrip("+")
+            raise InputError(f"'{typed}' names several values; add -m to run them all")
+
+
 def grid(arguments: Sequence[str]) -> list[list[str]]:
     """The overrides of each job in a sweep."""
     with brief_errors():
@@ -143,15 +150,12 @@ class Composer:
 
     def amend(self, config: Config, arguments: Sequence[str]) -> Config:
         """A stored config with groups replaced whole, and then dotted keys set."""
+        refuse_sweeps(arguments)
         config = {
             key: dict(value) if isinstance(value, dict) else value for key, value in config.items()
         }
         for override in sorted(parse(arguments), key=lambda override: not self.is_choice(override)):
             key = override.key_or_group
-            if override.is_sweep_override():
-                raise InputError(
-                    f"'{override.input_line}' names several values; add -m to run them all"
-                )
             if override.is_delete() or key.startswith(("hydra", "experiment")):
                 raise InputError(f"'{override.input_line}' does not apply to a stored run")
             if self.is_choice(override):

@@ -31,7 +31,8 @@ def explain(
     group = next((group for group in groups if seed in group.seeds), None)
     if group is None:
         raise InputError(
-            f"--seed {seed} is not stored; the seeds are {groups[0].seeds[0]} to {groups[-1].seeds[-1]}"
+            f"--seed {seed} is not stored; "
+            f"the seeds are {groups[0].seeds[0]} to {groups[-1].seeds[-1]}"
         )
     weights = stored.load_weights(group, cycles, machine.cohort(config, variant.setup, [seed]))
     beliefs = jax.tree.map(lambda leaf: leaf[0], weights["beliefs"])

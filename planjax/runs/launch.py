@@ -31,7 +31,7 @@ def _evaluations(config: Config) -> list[list[str]]:
 
 
 def _check(hydra: Composer, config: Config) -> Config:
-    """Resolve a config, and see that the evaluations it lists will make sense when it has trained."""
+    """Resolve a config, and see that the evaluations that it lists will make sense."""
     config = schema.resolve(config)
     for point in _evaluations(config):
         amended = hydra.amend(config, point)
@@ -143,56 +143,53 @@ def _sweep(hydra: Composer, master: DictConfig, arguments: Sequence[str], out: P
     say(f"{len(outcomes)} jobs finished; next: planjax report {shlex.quote(str(out))}")
 
 
-def main(
+def _folders(arguments: Sequence[str]) -> tuple[Path | None, Path | None, list[str]]:
+    """The run to resume, `out`, and the other overrides.
+
+    A folder's name is plain text, so it is kept from Hydra's grammar and interpolation.
+    """
+    resumed, out, others = None, None, []
+    for index, word in enumerate(arguments):
+        key, equals, value = word.partition("=")
+        if key.lstrip("+") == "out" and equals:
+            if not value.strip("'\""):
+                raise InputError("out= is empty: it must name a folder")
+            out = Path(value.strip("'\"")).expanduser()
+        elif index == 0 and (Path(word).is_dir() or not (equals or word.startswith("~"))):
+            resumed = Path(word)
+        else:
+            others.append(word)
+    return resumed, out, others
+
+
+def run(
     arguments: Sequence[str],
     *,
     multirun: bool = False,
     config_dir: Path | None = None,
     show: bool = False,
 ) -> float | None:
-    """Returns a single job's score."""
+    """Do what `planjax run` does with these arguments. A single job returns its score."""
     hydra = Composer(config_dir)
-    # A folder's name is plain text, so it is kept from Hydra's grammar and interpolation.
-    outs = [
-        Path(word.partition("=")[2].strip("'\"")).expanduser()
-        for word in arguments
-        if word.lstrip("+").startswith("out=")
-    ]
-    arguments = [word for word in arguments if not word.lstrip("+").startswith("out=")]
-
-    if (
-        arguments
-        and ("=" not in arguments[0] or Path(arguments[0]).is_dir())
-        and arguments[0][0] != "~"
-    ):
-        run = Run(Path(arguments[0]))
-        if outs or multirun:
+    resumed, out, arguments = _folders(arguments)
+    if resumed:
+        if out or multirun:
             raise InputError("a stored run resumes in its own folder, with neither out= nor -m")
-        config = _check(hydra, hydra.amend(run.config(), arguments[1:]))
-        return _show(config) if show else _complete(hydra, config, run.path, by_name=True)
+        config = _check(hydra, hydra.amend(Run(resumed).config(), arguments))
+    else:
+        arguments = hydra.lenient(arguments)
+        master = hydra.compose(arguments, RunMode.MULTIRUN)
+        out = out or (Path(str(master.out)) if master.out else None)
+        stored_grid = master.hydra.mode == RunMode.MULTIRUN or master.hydra.sweeper.get("params")
+        if (multirun or stored_grid) and not show:
+            experiment = master.hydra.runtime.choices.experiment or ""
+            _sweep(hydra, master, arguments, out or _DEFAULT_OUT / experiment)
+            return None
+        composer.refuse_sweeps(arguments)
+        config = _check(hydra, hydra.config(arguments))
 
-    arguments = hydra.lenient(arguments)
-    master = hydra.compose(arguments, RunMode.MULTIRUN)
-    if not outs and master.out:
-        outs = [Path(master.out)]
-    if (
-        multirun or master.hydra.mode == RunMode.MULTIRUN or master.hydra.sweeper.get("params")
-    ) and not show:
-        experiment = master.hydra.runtime.choices.experiment or ""
-        return _sweep(hydra, master, arguments, outs[-1] if outs else _DEFAULT_OUT / experiment)
-
-    for override in composer.parse(arguments):
-        if override.is_sweep_override():
-            raise InputError(
-                f"'{str(override.input_line).lstrip('+')}' names several values; add -m to run them all"
-            )
-    config = _check(hydra, hydra.config(arguments))
-    return (
-        _show(config)
-        if show
-        else _complete(hydra, config, outs[-1] if outs else _DEFAULT_OUT / job.folder_name(config))
-    )
-
-
-def _show(config: Config) -> None:
-    print(yaml.safe_dump(config, sort_keys=False), end="")
+    if show:
+        print(yaml.safe_dump(config, sort_keys=False), end="")
+        return None
+    folder = resumed or out or _DEFAULT_OUT / job.folder_name(config)
+    return _complete(hydra, config, folder, by_name=bool(resumed))

@@ -46,7 +46,7 @@ class Monitor:
         if events:
             from tensorboardX import SummaryWriter
 
-            # A resumed run repeats what followed its checkpoint, and TensorBoard is told to drop it.
+            # A resumed run repeats what followed its checkpoint, so TensorBoard must drop that.
             start = progress.step * lanes + 1
             self._writers = {
                 seed: SummaryWriter(str(events / f"seed-{seed}"), purge_step=start)

@@ -55,7 +55,7 @@ def reason_in_words(stop: Any) -> str:
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _decode(layout: Layout, chunks: np.ndarray) -> Any:
+def _decode(layout: Layout, chunks: jax.Array) -> Any:
     return layout.decode(chunks)
 
 

@@ -112,12 +112,11 @@ def _typed(prefix: str, parameters: dict[str, Any], given: Config) -> Config:
     return typed
 
 
-def unknown_key(key: str, valid: Iterable[str]) -> InputError:
-    return InputError(f"there is no key '{key}'; {nearest(key, valid)}")
+def resolve(config: Config, also_valid: Iterable[str] = ()) -> Config:
+    """The config with every key checked, every value typed and every default written out.
 
-
-def resolve(config: Config) -> Config:
-    """The config with every key checked, every value typed and every default written out."""
+    `also_valid` lists keys that the caller has taken out, and that a misspelt one may have meant.
+    """
     sections = {name: _parameters(name, config.get(name, {})) for name in (*COMPONENTS, *_SECTIONS)}
     top = settings.parameters(_Top)
     valid = [*top, *GROUPS, "experiment"]
@@ -126,7 +125,7 @@ def resolve(config: Config) -> Config:
     for name, value in config.items():
         for key in [f"{name}.{key}" for key in value] if isinstance(value, dict) else [name]:
             if key not in valid and key not in labels:
-                raise unknown_key(key, valid)
+                raise InputError(f"there is no key '{key}'; {nearest(key, [*valid, *also_valid])}")
 
     resolved = _typed("", top, config)
     for name, parameters in sections.items():

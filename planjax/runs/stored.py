@@ -11,7 +11,7 @@ import numpy as np
 from planjax import settings, store
 from planjax.agent import course, footprint
 from planjax.agent.cohort import Cohort
-from planjax.errors import InputError, nearest
+from planjax.errors import InputError
 from planjax.runs import checkpoints, composer, machine, provenance, schema
 from planjax.runs.checkpoints import Group
 from planjax.runs.composer import Composer
@@ -45,14 +45,11 @@ def _checkpoints(run: Run, wanted: Any) -> list[int]:
 
 
 def vary(hydra: Composer, run: Run, arguments: Sequence[str]) -> Variant:
-    """Apply overrides to a stored run, refusing those under which its weights mean something else."""
+    """Apply overrides to a stored run, refusing those that change what its weights mean."""
     before = schema.resolve(run.config())
     amended = hydra.amend(before, arguments)
     wanted = amended.pop("checkpoint", None)
-    for key in amended.keys() - before.keys():
-        if "checkpoint" in nearest(key, [*before, "checkpoint"]):
-            raise schema.unknown_key(key, ["checkpoint"])
-    config = schema.resolve(amended)
+    config = schema.resolve(amended, also_valid=["checkpoint"])
 
     now = store.identity(config) | {"seeds": config["seeds"]}
     changes = differences(store.identity(before) | {"seeds": before["seeds"]}, now)

@@ -124,7 +124,7 @@ class Planner(struct.PyTreeNode):
         phase: int = 0,
         mean_utility: ArrayLike = 0.0,
     ) -> Decision:
-        """Choose the output bits of the chunk after `token`, which is number `phase` of its cycle."""
+        """Choose the output bits of the chunk after `token`: number `phase` of its cycle."""
         layout, search = self.model.layout, self.search
         bits = layout.output_bits[phase]
         tree = self.grow(params, context, token, mean_utility)

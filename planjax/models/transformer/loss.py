@@ -11,7 +11,7 @@ from planjax.stream import Layout
 def window_loss(
     layout: Layout, prediction: Prediction, window: Window, lesson: Lesson
 ) -> tuple[Float[Array, ""], Float[Array, ""]]:
-    """The mean log loss and the root mean square error of values, given the prediction after each token."""
+    """The mean log loss, and the values' root mean square error, of a window's predictions."""
     after = jax.tree.map(lambda leaf: jnp.roll(leaf, -1, axis=1), window)
     # Nothing is learned about a reset cycle: the agent did not choose it, and no search reaches it.
     counted = ((window.position >= 0) & ~window.run_in & ~after.token.reset).at[:, -1].set(False)

@@ -85,6 +85,5 @@ class Head(nn.Module):
         shared = self.param("shared", nn.initializers.zeros, (2, self.width, features.shape[-1]))
         own = self.param("own", nn.initializers.zeros, (2, self.width, self.layout.outcomes))
         return (
-            jnp.einsum("kwf,kof->kwo", shared, features)
-            + own * np.float32([1, 0.25])[:, None, None]
+            jnp.einsum("kwf,kof->kwo", shared, features) + own * jnp.array([1, 0.25])[:, None, None]
         )

@@ -45,7 +45,7 @@ class Nodes(NamedTuple):
 class Transformer(struct.PyTreeNode):
     """A causal transformer with one token per chunk. The defaults are `model=tiny`."""
 
-    layout: Layout = static()
+    layout: Layout = struct.field(pytree_node=False)
     width: Positive = static(48)
     layers: Positive = static(2)
     heads: Positive = static(4)
@@ -238,7 +238,8 @@ class Transformer(struct.PyTreeNode):
 
         def attend(layer: int, query: Array, key: Array, value: Array) -> Array:
             store = arrays.write(nodes.layers[layer], wave.first, jnp.concatenate([key, value], -1))
-            ancestors = Keys(*jnp.split(arrays.take(store, line), 2, axis=-1), line_position)
+            line_key, line_value = jnp.split(arrays.take(store, line), 2, axis=-1)
+            ancestors = Keys(line_key, line_value, line_position)
             alone = jax.tree.map(
                 lambda leaf: leaf[:, :, None], Queries(query, position, span, position)
             )

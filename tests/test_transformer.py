@@ -1,0 +1,153 @@
+"""The cache, its rebuild and tree attention, against a plain forward pass over the whole stream."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from planjax import Agent, Search, Spec, Training, Transformer, control
+from planjax.agent.history import Replay
+from planjax.models.transformer import attention, gating
+from planjax.models.transformer.attention import Keys, Queries
+from tests.reference import paths
+
+SPEC = Spec(actions=3, observations=(5,), rewards=(-1.0, 1.0), episodic=True)
+LANES, CYCLES = 3, 24
+CASES = {
+    "whole cycles": ({}, 8, None),
+    "three layers, several chunks": ({"layers": 3}, 3, None),
+    "bitwise": ({}, 1, None),
+    "span": ({"context": 7}, 4, control.Span(spans=(1, 3))),
+    "forget": ({}, 12, control.Forget(memory=3)),
+    "forget, several chunks": ({}, 4, control.Forget(memory=2)),
+}
+
+
+def make_agent(options, chunk_bits, gate, nodes=24):
+    sizes = {"width": 16, "heads": 2, "head_dim": 8, "context": 3}
+    model = Transformer(SPEC.layout(chunk_bits), **sizes | options)
+    training = Training(lanes=LANES, history=64 * LANES)
+    return Agent.create(SPEC, model, control=gate, search=Search(nodes, 2), training=training)
+
+
+def shaken(params, seed):
+    """Weights under which every token matters."""
+    random = np.random.default_rng(seed)
+    return jax.tree.map(lambda leaf: leaf + random.normal(0, 0.3, leaf.shape), params)
+
+
+@jax.jit
+def lived(agent, params):
+    """The state after random cycles, with resets in some lanes."""
+    state = agent.init(jax.random.PRNGKey(0))
+    state = state._replace(beliefs=state.beliefs._replace(params=params))
+    fields = [field for field in agent.layout.fields if field.name != "cost"]
+
+    def cycle(state, key):
+        *dice, opening = jax.random.uniform(key, (len(fields) + 1, LANES))
+        codes = {f.name: (die * f.size).astype(int) for f, die in zip(fields, dice, strict=True)}
+        opens = (opening < 0.2) | (state.memory.history.length == 0)
+        state = agent.observe_reset(state, {"observation.0": codes["observation.0"]}, opens)
+        return agent.observe(state, codes)[0], None
+
+    return jax.lax.scan(cycle, state, jax.random.split(jax.random.PRNGKey(1), CYCLES))[0]
+
+
+def plain(agent, params, state, continuations):
+    """The prediction after each lane's whole stream and some more chunks, with no cache."""
+    model, layout, history = agent.planner.model, agent.layout, jax.device_get(state.memory.history)
+    time = (2 * CYCLES + 12) * layout.chunks
+    outcomes, resets, last = np.zeros((len(continuations), time), int), [], []
+    for row, (lane, more) in enumerate(continuations):
+        stream = [*history.chunks[lane, : history.length[lane]].ravel(), *more]
+        outcomes[row, : len(stream)] = stream
+        resets.append(np.repeat(history.reset[lane], layout.chunks)[:time])
+        last.append(len(stream) - 1)
+
+    @jax.jit
+    def forward(outcomes, resets):
+        def push(token, read):
+            return (layout.push(token, *read),) * 2
+
+        tokens = jax.lax.scan(push, layout.blank(len(outcomes)), (outcomes.T, resets.T))[1]
+        tokens = jax.tree.map(lambda leaf: leaf.swapaxes(0, 1), tokens)
+        position = jnp.cumsum(1 - layout.chunks * layout.forgets(tokens), axis=1) - 1
+        return model.forward(params, tokens, position), tokens
+
+    prediction, tokens = jax.device_get(forward(outcomes, np.array(resets)))
+    at = np.arange(len(last)), np.array(last)
+    return prediction.logits[at], prediction.values[at], jax.tree.map(lambda x: x[at], tokens)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_cache_tree_and_training_equal_a_plain_forward_pass(case):
+    agent = make_agent(*CASES[case])
+    model, layout = agent.planner.model, agent.layout
+    initial = jax.jit(model.init)(jax.random.PRNGKey(0))[0]
+    old, new = shaken(initial, 0), shaken(initial, 1)
+    state = lived(agent, old)
+    replay = Replay(layout, state.memory.history, 0.1, 0.25)
+    grow = jax.jit(agent.planner.grow)
+
+    updated = jax.jit(model.refresh)(new, state.lanes.context, replay)
+    for params, context in ((old, state.lanes.context), (new, updated)):
+        tree = jax.device_get(grow(params, context, state.lanes.token))
+        nodes = [(lane, *item) for lane in range(LANES) for item in paths(tree, lane).items()]
+        logits, values, tokens = plain(agent, params, state, [(n[0], n[2]) for n in nodes])
+        at = tuple(np.array([node[:2] for node in nodes]).T)
+        assert tree.depth[at].max() >= 3
+        np.testing.assert_allclose(tree.p_one[at], layout.p_one(logits, tokens), atol=2e-4)
+        leaves = tree.frontier[at] > 0
+        np.testing.assert_allclose(tree.to_come[at][leaves], values[leaves], atol=1e-3)
+
+    # A training window holds all that its last prediction depends on.
+    window = replay.latest(model.reach + 1, model.reach * ("forget" in layout))
+    trained = jax.jit(model.forward)(new, window.token, window.position).logits[:, -1]
+    np.testing.assert_allclose(trained, logits[[not node[2] for node in nodes]], atol=1e-3)
+
+
+def test_bfloat16_is_close_to_float32():
+    logits = []
+    for dtype in ("float32", "bfloat16"):
+        agent = make_agent({"dtype": dtype}, 8, None)
+        params = shaken(agent.planner.model.init(jax.random.PRNGKey(0))[0], 0)
+        context = lived(agent, params).lanes.context
+        assert context.features.dtype == dtype
+        logits.append(agent.planner.model.predict(params, context).logits)
+    np.testing.assert_allclose(*logits, atol=0.25)
+
+
+def test_a_nodes_size_does_not_grow_with_the_context():
+    def size(context):
+        model = Transformer(SPEC.layout(), context=context)
+        params = jax.eval_shape(model.init, jax.random.PRNGKey(0))[0]
+        nodes = jax.eval_shape(lambda p: model.plant(p, model.start(p, 1), 64, 8), params)
+        return sum(leaf.size for leaf in jax.tree.leaves(nodes))
+
+    assert size(16) == size(4096)
+
+
+@pytest.mark.parametrize("wide", [0.0, 0.1, 0.9])
+def test_gating_equals_masking_and_reads_little_more_than_is_wanted(wide):
+    random, lanes, count, spans = np.random.default_rng(0), 32, 16, (4, 200)
+    fade = np.float32([0.01, 0])
+    position = np.full((lanes, count), 199)
+    span = np.where(random.random((lanes, count)) < wide, 200, 4)
+    queries = Queries(random.normal(0, 0.5, (lanes, count, 2, 8)), position, span, position)
+    keys = Keys(*random.normal(0, 0.5, (2, lanes, 200, 8)), np.tile(np.arange(200), (lanes, 1)))
+    part, reads = jax.jit(gating.attend_history, static_argnums=2)(queries, keys, spans, fade)
+    masked = attention.attend(queries, keys, fade)
+    np.testing.assert_allclose(attention.normalise(part), attention.normalise(masked), atol=1e-5)
+    assert span.mean() - 1e-3 <= reads.mean() <= min(200, 2 * span.mean())
+
+
+def test_a_long_run_attends_in_blocks_as_it_would_at_once():
+    random, count, spans = np.random.default_rng(0), 500, (3, 40)
+    fade = np.float32([0.1, 0])
+    position = np.tile(np.arange(count), (2, 1))
+    span = np.where(random.random((2, count)) < 0.1, 40, 3)
+    queries = Queries(random.normal(0, 0.5, (2, count, 2, 8)), position, span, position)
+    keys = Keys(*random.normal(0, 0.5, (2, 2, count, 8)), position)
+    blocked = jax.jit(gating.attend_run, static_argnums=2)(queries, keys, spans, fade)
+    whole = attention.attend(queries, keys, fade)
+    np.testing.assert_allclose(attention.normalise(blocked), attention.normalise(whole), atol=1e-5)
