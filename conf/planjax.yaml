@@ -6,7 +6,7 @@ defaults:
   - evaluator: value
   - control: "off"
   - experiment: null
-  - override hydra/hydra_logging: disabled
+  - override hydra/hydra_logging: none
   - override hydra/job_logging: none
 
 seed: 0  # the first

@@ -10,5 +10,7 @@ class InputError(ValueError):
 
 def nearest(word: str, choices: Iterable[str]) -> str:
     """A clause that names the choice closest to a misspelt word."""
-    matches = difflib.get_close_matches(word, list(choices), n=1, cutoff=0)
+    choices = list(choices)
+    unprefixed = [choice for choice in choices if choice.endswith(f".{word}")]
+    matches = unprefixed or difflib.get_close_matches(word, choices, n=1, cutoff=0)
     return f"did you mean '{matches[0]}'?" if matches else "nothing can be set here."

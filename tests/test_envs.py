@@ -44,7 +44,7 @@ def test_random_play_earns_the_stated_mean(name):
     assert env.spec.random_score == pytest.approx(exact, rel=3e-3, abs=1e-9)
     assert exact == pytest.approx(RANDOM.get(name, exact), rel=3e-3, abs=1e-9)
     sampled = play(env).reward[:, 200:].mean(1)
-    assert sampled.mean() == pytest.approx(exact, abs=4 * sampled.std() / 8)
+    assert sampled.mean() == pytest.approx(exact, abs=4 * float(sampled.std()) / 8)
 
 
 @pytest.mark.parametrize(("size", "seed"), [(2, 0), (4, 1), (6, 2)])

@@ -85,7 +85,8 @@ def test_an_input_under_the_floor_is_not_a_case():
     subject = planner(COIN, 1, Search(risk=-1.0, floor=0.01), discount=0.5)
     token = subject.model.layout.push(subject.model.layout.blank(), jnp.int32(0))
     worst = [
-        subject.values(token, jnp.array([0, p]), jnp.array([2.0, -200.0]))[0] for p in (0.009, 0.011)
+        subject.values(token, jnp.array([0, p]), jnp.array([2.0, -200.0]))[0]
+        for p in (0.009, 0.011)
     ]
     assert worst == pytest.approx([1, -100])
 
@@ -174,7 +175,9 @@ def test_no_nodes_samples_the_prediction():
     table = random_table(layout, 1)
     decision = decide(subject, table, np.zeros(8000, int))
     expected = outcome_probabilities(layout.p_one(table[0, 0], layout.blank()), 2)
-    np.testing.assert_allclose(np.bincount(decision.outcome, minlength=4) / 8000, expected, atol=0.02)
+    np.testing.assert_allclose(
+        np.bincount(decision.outcome, minlength=4) / 8000, expected, atol=0.02
+    )
     assert not decision.effort.nodes.any()
 
 

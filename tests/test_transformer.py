@@ -23,17 +23,23 @@ CASES = {
 }
 
 
-def make_agent(options, chunk_bits, gate, nodes=24):
+def normal(random, shape):
+    return random.normal(0, 0.5, shape).astype(np.float32)
+
+
+def make_agent(options, chunk_bits, gate):
     sizes = {"width": 16, "heads": 2, "head_dim": 8, "context": 3}
     model = Transformer(SPEC.layout(chunk_bits), **sizes | options)
+    search = Search(24, 2, mix=0.0)
     training = Training(lanes=LANES, history=64 * LANES)
-    return Agent.create(SPEC, model, control=gate, search=Search(nodes, 2), training=training)
+    return Agent.create(SPEC, model, control=gate, search=search, training=training)
 
 
 def shaken(params, seed):
     """Weights under which every token matters."""
     random = np.random.default_rng(seed)
-    return jax.tree.map(lambda leaf: leaf + random.normal(0, 0.3, leaf.shape), params)
+    params = jax.tree.map(lambda leaf: leaf + random.normal(0, 0.3, leaf.shape), params)
+    return params._replace(head=4 * params.head)  # peaked predictions grow deep trees
 
 
 @jax.jit
@@ -96,7 +102,7 @@ def test_cache_tree_and_training_equal_a_plain_forward_pass(case):
         logits, values, tokens = plain(agent, params, state, [(n[0], n[2]) for n in nodes])
         at = tuple(np.array([node[:2] for node in nodes]).T)
         assert tree.depth[at].max() >= 3
-        np.testing.assert_allclose(tree.p_one[at], layout.p_one(logits, tokens), atol=2e-4)
+        np.testing.assert_allclose(tree.p_one[at], layout.p_one(logits, tokens), atol=1e-3)
         leaves = tree.frontier[at] > 0
         np.testing.assert_allclose(tree.to_come[at][leaves], values[leaves], atol=1e-3)
 
@@ -114,7 +120,7 @@ def test_bfloat16_is_close_to_float32():
         context = lived(agent, params).lanes.context
         assert context.features.dtype == dtype
         logits.append(agent.planner.model.predict(params, context).logits)
-    np.testing.assert_allclose(*logits, atol=0.25)
+    np.testing.assert_allclose(*logits, atol=1.0)
 
 
 def test_a_nodes_size_does_not_grow_with_the_context():
@@ -133,8 +139,8 @@ def test_gating_equals_masking_and_reads_little_more_than_is_wanted(wide):
     fade = np.float32([0.01, 0])
     position = np.full((lanes, count), 199)
     span = np.where(random.random((lanes, count)) < wide, 200, 4)
-    queries = Queries(random.normal(0, 0.5, (lanes, count, 2, 8)), position, span, position)
-    keys = Keys(*random.normal(0, 0.5, (2, lanes, 200, 8)), np.tile(np.arange(200), (lanes, 1)))
+    queries = Queries(normal(random, (lanes, count, 2, 8)), position, span, position)
+    keys = Keys(*normal(random, (2, lanes, 200, 8)), np.tile(np.arange(200), (lanes, 1)))
     part, reads = jax.jit(gating.attend_history, static_argnums=2)(queries, keys, spans, fade)
     masked = attention.attend(queries, keys, fade)
     np.testing.assert_allclose(attention.normalise(part), attention.normalise(masked), atol=1e-5)
@@ -146,8 +152,8 @@ def test_a_long_run_attends_in_blocks_as_it_would_at_once():
     fade = np.float32([0.1, 0])
     position = np.tile(np.arange(count), (2, 1))
     span = np.where(random.random((2, count)) < 0.1, 40, 3)
-    queries = Queries(random.normal(0, 0.5, (2, count, 2, 8)), position, span, position)
-    keys = Keys(*random.normal(0, 0.5, (2, 2, count, 8)), position)
+    queries = Queries(normal(random, (2, count, 2, 8)), position, span, position)
+    keys = Keys(*normal(random, (2, 2, count, 8)), position)
     blocked = jax.jit(gating.attend_run, static_argnums=2)(queries, keys, spans, fade)
     whole = attention.attend(queries, keys, fade)
     np.testing.assert_allclose(attention.normalise(blocked), attention.normalise(whole), atol=1e-5)

@@ -100,7 +100,7 @@ def _describe(run: store.Run) -> tuple[dict[str, Any], dict[str, Any], list[str]
 
 
 def _metrics(run: store.Run, finished: list[int]) -> pd.DataFrame:
-    rows = pd.read_csv(run.path / store.METRICS, float_precision="round_trip")
+    rows = pd.read_csv(run.path / store.METRICS)
     if missing := [name for name in _REQUIRED if name not in rows]:
         raise InputError(f"{store.METRICS} has no column '{missing[0]}'")
     rows = rows.dropna(how="all").astype(

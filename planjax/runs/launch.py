@@ -112,13 +112,15 @@ def _plan(hydra: Composer, master: DictConfig, arguments: Sequence[str]) -> dict
 def _sweep(hydra: Composer, master: DictConfig, arguments: Sequence[str], out: Path) -> None:
     if Run(out).exists():
         raise InputError(f"out={out} is a run, but a sweep needs a folder to hold runs")
+    if "${" in str(out.resolve()):
+        raise InputError(f"out={out} cannot hold a sweep: Hydra would expand the ${{ in its path")
     plan = _plan(hydra, master, arguments)
     launch = out / store.LAUNCHES / f"{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}"
     launch.mkdir(parents=True, exist_ok=True)
     store.write_json(launch / store.PLAN, plan or {})
     say(f"sweep {out}\nto resume: repeat this command")
 
-    literal = QuotedString(str(launch).replace("${", r"\${"), Quote.single).with_quotes()
+    literal = QuotedString(str(launch), Quote.single).with_quotes()
     arguments = [*arguments, f"hydra.sweep.dir={literal}"]
     launcher = master.hydra.launcher
     gpus = machine.visible_gpus() if launcher._target_.endswith("JoblibLauncher") else []

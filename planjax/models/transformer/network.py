@@ -18,6 +18,10 @@ from planjax.stream import Layout, Token
 # and may answer only the last queries of a run, if nothing depends on the earlier ones.
 Attend = Callable[[int, Array, Array, Array], Array]
 
+# Values must be far more precise than logits. At full gain, the optimiser's steps would shake them
+# so much that the error's gradient drowned whatever faint evidence the trunk has yet to find.
+_VALUE_GAIN = 0.2
+
 
 def _normalise(x: Array) -> Array:
     return x * jax.lax.rsqrt(jnp.square(x).mean(-1, keepdims=True) + 1e-5)
@@ -84,6 +88,6 @@ class Head(nn.Module):
         features = _shared_features(self.layout.width)
         shared = self.param("shared", nn.initializers.zeros, (2, self.width, features.shape[-1]))
         own = self.param("own", nn.initializers.zeros, (2, self.width, self.layout.outcomes))
-        return (
-            jnp.einsum("kwf,kof->kwo", shared, features) + own * jnp.array([1, 0.25])[:, None, None]
-        )
+        own *= jnp.array([1, 0.25])[:, None, None]
+        gain = jnp.array([1, _VALUE_GAIN])[:, None, None]
+        return gain * (jnp.einsum("kwf,kof->kwo", shared, features) + own)

@@ -1,0 +1,28 @@
+# Each target sets up .venv first, from the pinned versions in requirements.txt.
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint pins
+
+demo: .venv/ready
+	$(BIN)/planjax run env=cheese_maze out=runs/demo
+	$(BIN)/planjax report runs/demo
+
+test: .venv/ready
+	$(BIN)/pytest -n 2
+
+lint: .venv/ready
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+pins: .venv/ready
+	$(BIN)/uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 \
+		--upgrade --no-header --no-annotate --quiet --output-file requirements.txt
+
+.venv/ready: pyproject.toml requirements.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet uv
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python \
+		--requirements requirements.txt --editable .
+	touch $@

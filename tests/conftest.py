@@ -1,0 +1,38 @@
+"""Compiling is most of the tests' time, so they share a cache and ask for little optimisation."""
+
+import importlib.metadata
+import os
+import sys
+import tempfile
+
+import pytest
+
+_FLAGS = ["--xla_backend_optimization_level=1"]
+if importlib.metadata.version("jaxlib").startswith("0.10."):  # later versions lack this flag
+    _FLAGS.append("--xla_cpu_use_fusion_emitters=false")
+os.environ["XLA_FLAGS"] = " ".join(_FLAGS)
+
+if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+    _CACHE = tempfile.TemporaryDirectory(prefix="planjax-tests-")
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = _CACHE.name
+os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
+os.environ["JAX_DEFAULT_MATMUL_PRECISION"] = "highest"  # accelerators round more by default
+
+
+@pytest.fixture
+def planjax(capsys, monkeypatch, tmp_path):
+    """Run the command line in this process, in an empty folder. Returns stdout and stderr."""
+    from planjax.cli import main
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+
+    def run(*arguments, status=0):
+        capsys.readouterr()
+        code = main([str(argument) for argument in arguments])
+        printed = capsys.readouterr()
+        assert code == status, printed.err
+        assert "Traceback" not in printed.err
+        return printed
+
+    return run

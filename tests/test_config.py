@@ -1,0 +1,123 @@
+from pathlib import Path
+
+import jax
+import pytest
+import yaml
+
+from planjax.agent import driver
+from planjax.runs import composer, schema
+from planjax.runs.composer import BUILT_IN, Composer
+from tests.commands import COUNTS
+
+
+def resolved(*arguments):
+    hydra = Composer()
+    return schema.resolve(hydra.config(hydra.lenient(arguments)))
+
+
+def shipped():
+    defaults = {"env=cheese_maze", "model=tiny", "evaluator=value", "control=off"}
+    for path in sorted(BUILT_IN.glob("*/*.yaml")):
+        choice = f"{path.parent.name}={path.stem}"
+        if path.parent.name in schema.GROUPS and choice not in defaults:
+            yield choice
+
+
+@pytest.mark.parametrize("choice", list(shipped()))
+def test_every_shipped_config_composes_and_traces(choice):
+    env, agent, _ = schema.build(resolved(choice, *["evaluator=reward"] * ("markov" in choice)))
+    life = jax.eval_shape(lambda: driver.begin(env, agent, 0))
+    after, _ = jax.eval_shape(lambda life: driver.live(env, agent, (0, 1), life), life)
+    assert jax.tree.structure(after) == jax.tree.structure(life)
+
+
+@pytest.mark.parametrize("path", sorted(BUILT_IN.glob("experiment/*.yaml")), ids=lambda p: p.stem)
+def test_every_job_of_a_stored_experiment_builds(path):
+    chosen = f"experiment={path.stem}"
+    axes = Composer().compose([chosen]).hydra.sweeper.params
+    points = composer.grid([chosen, *(f"{key}={values}" for key, values in axes.items())])
+    setups = [schema.build(schema.resolve(Composer().config(point))) for point in points]
+    assert len(setups) > 1
+
+
+@pytest.mark.parametrize(
+    "choice",
+    ["env=maze", "env=recall", "env=t_maze", "model=markov", "model=oracle", "control=span"],
+)
+def test_yaml_defaults_are_the_librarys(choice):
+    config = resolved(choice)
+    bare = {group: {"_target_": config[group]["_target_"]} for group in schema.COMPONENTS}
+    for group in schema.COMPONENTS:
+        del config[group]["name"]
+    assert schema.resolve(bare) == config
+
+
+def test_a_count_can_be_typed_as_1e5():
+    assert repr(resolved("train.cycles=1e5")["train"]["cycles"]) == "100000"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("train.cycle=9", "no key 'train.cycle'; did you mean 'train.cycles'?"),
+        ("+train.cycle=9", "no key 'train.cycle'; did you mean 'train.cycles'?"),
+        ("++serch.nodes=9", "no key 'serch.nodes'; did you mean 'search.nodes'?"),
+        ("model.widht=9", "no key 'model.widht'; did you mean 'model.width'?"),
+        ("sedes=3", "did you mean 'seeds'?"),
+        ("env=tigre", "no env=tigre; did you mean 'tiger'?"),
+        ("search.priority=levine", "did you mean 'levin'?"),
+        ("search.risk=2", "search.risk=2 is impossible"),
+        ("search.nodes=-1", "search.nodes=-1 is impossible"),
+        ("search.nodes=2.5", "search.nodes=2.5 is impossible"),
+        ("search.cutoff=nan", "search.cutoff=nan is impossible"),
+        ("seeds=true", "seeds=True is impossible"),
+        ("discount=1", "discount=1 is impossible"),
+        ("train=3", "train is a section"),
+        ("train.cycles=3", "train.lanes=8"),
+        ("model.head_dim=5", "model.head_dim=5 is impossible"),
+        ("search.nodes=1e9", "search.nodes=1000000000 in 16 lanes needs"),
+        ("model=markov", "use evaluator=reward"),
+        ("model=oracle env=pacman", "needs a tabular environment"),
+        ("model=oracle control=span", "has none"),
+        ("control=span control.spans=[9]", "below model.context=8"),
+        ("env=tiger,maze", "add -m"),
+        ("env=tiger nodes", "cannot read 'nodes'"),
+        ("-m out=${a}", "Hydra would expand"),
+        ("out=", "out= is empty"),
+        ("nowhere", "nowhere is not a run"),
+        ("-m env=tiger,maze train.cycle=9", "did you mean 'train.cycles'?"),
+    ],
+)
+def test_bad_settings_are_refused_in_one_line_before_anything_is_written(
+    planjax, arguments, message
+):
+    printed = planjax("run", *arguments.split(), status=1)
+    assert message in printed.err
+    assert printed.err.count("\n") == 1
+    assert not list(Path().iterdir())
+
+
+def user_config(name, text):
+    path = Path("mine", name)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(text.encode())
+
+
+def test_a_users_config_wins_over_a_built_in_one_of_its_name(planjax):
+    user_config("env/tiger.yaml", "\ufeff_target_: planjax.envs.maze\r\n\r\nsize: 3\r\n")
+    shown = yaml.safe_load(planjax("run", "--config-dir=mine", "env=tiger", "--show").out)
+    assert shown["env"] == {"name": "tiger", "_target_": "planjax.envs.maze", "size": 3, "seed": 0}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("_target_: planjax.envs.maze\nsise: 3\n", "did you mean 'env.size'?"),
+        ("_target_: [\n", "not valid YAML"),
+        ("_target_: nowhere.World\n", "nowhere.World cannot be imported"),
+        ("size: 3\n", "env._target_ is missing"),
+    ],
+)
+def test_a_faulty_user_config_is_refused_with_its_cause(planjax, text, message):
+    user_config("env/mine.yaml", text)
+    assert message in planjax("run", "-cd", "mine", *COUNTS[1:], "env=mine", status=1).err

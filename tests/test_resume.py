@@ -1,0 +1,92 @@
+"""A run ends the same however it is interrupted, and wherever it is resumed."""
+
+import errno
+import os
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import jax
+import numpy as np
+import orbax.checkpoint as ocp
+import pandas as pd
+
+from planjax import Agent, envs
+from planjax.agent import driver
+from planjax.runs import checkpoints
+from tests.commands import COMMAND, COUNTS, NETWORK, spawn, summary, untimed_metrics
+
+LONG = (*NETWORK, "train.cycles=640")
+OFTEN = "log.checkpoint_seconds=0"
+
+
+def final_state(run):
+    (path,) = Path(run).glob("checkpoints/*/state-*/arrays")
+    return ocp.PyTreeCheckpointer().restore(path.resolve())
+
+
+def assert_same(run, other):
+    jax.tree.map(np.testing.assert_array_equal, final_state(run), final_state(other))
+    pd.testing.assert_frame_equal(untimed_metrics(run), untimed_metrics(other), check_exact=True)
+    assert summary(run) == summary(other)
+
+
+def fail_on_save(monkeypatch, number, error):
+    save, calls = checkpoints.Group.save_state, iter(range(1, 99))
+
+    def failing(*arguments):
+        if next(calls) == number:
+            raise error
+        save(*arguments)
+
+    monkeypatch.setattr(checkpoints.Group, "save_state", failing)
+
+
+def test_a_killed_run_resumes_bit_equal(planjax, tmp_path):
+    planjax("run", *LONG, "out=whole")
+    with subprocess.Popen([*COMMAND, "run", *LONG, OFTEN, "out=killed"]) as process:
+        while process.poll() is None and len(list(tmp_path.glob("killed/*/*/weights-*"))) < 3:
+            time.sleep(0.01)
+        process.kill()
+    assert process.returncode == -signal.SIGKILL
+    assert "resuming" in planjax("run", "killed").err
+    assert_same("killed", "whole")
+
+
+def test_a_failed_write_leaves_the_last_checkpoint_usable(planjax, monkeypatch):
+    planjax("run", *LONG, "out=whole")
+    with monkeypatch.context() as patch:
+        fail_on_save(patch, 4, OSError(errno.ENOSPC, os.strerror(errno.ENOSPC)))
+        assert "No space left" in planjax("run", *LONG, OFTEN, "out=full", status=1).err
+    assert "resuming seeds-0-0 at 96 cycles" in planjax("run", *LONG, "out=full").err
+    assert_same("full", "whole")
+
+
+def test_eleven_seeds_resume_on_eight_devices(planjax, monkeypatch, tmp_path):
+    planjax("run", *COUNTS, "seeds=11", "out=one")
+    fail_on_save(monkeypatch, 2, KeyboardInterrupt())
+    planjax("run", *COUNTS, "seeds=11", OFTEN, "out=eight", status=130)
+    done = spawn("run", "eight", cwd=tmp_path, JAX_NUM_CPU_DEVICES="8", JAX_PLATFORMS="cpu")
+    assert "resuming seeds-0-10 at 32 cycles" in done.stderr
+    assert '"count": 8' in Path("eight/run.json").read_text()
+    assert summary("eight") == summary("one")
+
+
+def test_a_damaged_checkpoint_is_named(planjax):
+    planjax("run", *COUNTS, "out=run")
+    for path in Path("run/checkpoints/seeds-0-0/weights-64/arrays").rglob("*"):
+        if path.is_file():
+            path.write_bytes(b"")
+    assert "weights-64 is damaged" in planjax("eval", "run", status=1).err
+
+
+def test_the_state_does_not_grow_with_the_length_of_a_run():
+    env = envs.tiger()
+
+    def shapes(cycles):
+        agent = Agent.create(env.spec)
+        agent = agent.replace(training=agent.training.replace(cycles=cycles))
+        return jax.eval_shape(lambda: driver.begin(env, agent, 0))
+
+    assert shapes(5000) == shapes(50_000_000)

@@ -1,0 +1,155 @@
+"""`planjax run`, `eval` and `explain` on single runs."""
+
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import filelock
+import pytest
+
+from planjax import load_sweep
+from tests.commands import COUNTS, NETWORK, ROOT, snapshot, summary, untimed_metrics
+
+WORLD = """
+from planjax.envs import Branch, Tabular
+from prizes import PRIZE
+
+def world(rules):
+    return Tabular([Branch(1, 0)], lambda _, action: [Branch(1, 0, (), PRIZE * action)], actions=2)
+"""
+
+
+def test_a_run_says_where_it_is_and_fills_its_folder(planjax):
+    printed = planjax("run", *COUNTS, "seed=3", "seeds=2", "out=a b", "log.tensorboard=true")
+    assert printed.out == ""
+    assert printed.err.startswith("run a b\nto resume: planjax run 'a b'\n")
+    assert "bits/cycle" in printed.err
+    seeds = summary("a b")
+    assert [(seed["seed"], seed["cycles"]) for seed in seeds] == [(3, 64), (4, 64)]
+    assert {"eval_reward", "eval_stderr", "attended_keys"} < seeds[0].keys()
+    assert untimed_metrics("a b")[["seed", "cycles"]].values.tolist() == [
+        [seed, cycles] for seed in (3, 4) for cycles in (32, 64)
+    ]
+    assert "jax" in json.loads(Path("a b/run.json").read_text())["sittings"][0]["versions"]
+    assert len(list(Path("a b/tensorboard").glob("seed-*/events*"))) == 2
+
+
+def test_repeats_skip_more_seeds_add_and_refusals_change_nothing(planjax):
+    planjax("run", *COUNTS, "out=run")
+    before, first = snapshot("run"), summary("run")
+    assert "is finished" in planjax("run", *COUNTS, "out=run", "log.intervals=3").err
+    refused = planjax("run", *COUNTS, "out=run", "search.risk=-1", "discount=0.5", status=1).err
+    assert "search.risk: 0.0 -> -1.0" in refused
+    assert "discount: 0.95 -> 0.5" in refused
+    planjax("run", "run", "train.cycles=128", status=1)
+    planjax("run", *COUNTS, "out=run", "search.node=1", status=1)
+    with filelock.FileLock("run/.lock"):
+        assert "another process" in planjax("run", "run", "seeds=2", status=1).err
+    assert snapshot("run") == before
+
+    shutil.move("run", "moved")
+    planjax("run", "moved", "seeds=2")
+    planjax("run", *COUNTS, "out=whole", "seeds=2")
+    assert summary("moved") == summary("whole")
+    assert summary("moved")[:1] == first
+
+
+def test_a_folder_that_holds_other_files_of_our_names_is_left_alone(planjax):
+    Path("config.yaml").write_text("mine")
+    assert "already has config.yaml" in planjax("run", *COUNTS, "out=.", status=1).err
+    assert Path("config.yaml").read_text() == "mine"
+
+
+def test_seeds_that_do_not_fit_run_in_groups(planjax):
+    large = (*COUNTS, "seeds=2", "train.history=1e6")
+    planjax("run", *large, "out=groups", "runtime.memory_gb=0.05")
+    assert sorted(p.name for p in Path("groups/checkpoints").iterdir()) == [
+        "seeds-0-0",
+        "seeds-1-1",
+    ]
+    planjax("run", *COUNTS, "seeds=2", "out=together")
+    assert summary("groups") == summary("together")
+
+
+@pytest.mark.parametrize(
+    ("changed", "named"), [("mine/prizes.py", "module prizes"), ("rules.txt", "file rules.txt")]
+)
+def test_results_of_changed_modules_or_files_are_not_reused(planjax, monkeypatch, changed, named):
+    for module in ("worlds", "prizes"):
+        monkeypatch.delitem(sys.modules, module, raising=False)
+    Path("mine/env").mkdir(parents=True)
+    Path("mine/env/own.yaml").write_text("_target_: worlds.world\nrules: rules.txt")
+    Path("mine/worlds.py").write_text(WORLD)
+    Path("mine/prizes.py").write_text("PRIZE = 2")
+    Path("rules.txt").write_text("old")
+    command = ("run", "-cd", "mine", *COUNTS[1:], "env=own", "out=run")
+    planjax(*command)
+    assert summary("run")[0]["eval_reward"] == 2
+
+    Path(changed).write_text("PRIZE = 3")
+    assert f"{named} changed since" in planjax(*command, status=1).err
+    assert "is finished" in planjax(*command, "allow_stale=true").err
+
+
+def test_eval_starts_from_the_stored_config(planjax):
+    planjax("run", *NETWORK, "out=run")
+    assert json.loads(planjax("eval", "run").out)["seeds"] == summary("run")
+
+    printed = planjax("eval", "run", "search.risk=0,1", "-m", "checkpoint=all")
+    results = [json.loads(line) for line in printed.out.splitlines()]
+    assert [(r["changes"], r["checkpoint"]) for r in results] == [
+        (changes, cycles) for changes in ({}, {"search.risk": 1.0}) for cycles in (32, 64)
+    ]
+    assert "search.risk: 0.0 -> 1.0" in printed.err
+    assert len(list(Path("run/evaluations").iterdir())) == 4
+
+    replaced = planjax("eval", "run", "search=prediction", "evaluator=reward")
+    assert "evaluator.name: value -> reward" in replaced.err
+    assert json.loads(replaced.out)["seeds"][0]["search_nodes"] == 0
+
+    before = snapshot("run")
+    for override, message in {
+        "model.width=16": "model.width: 8 -> 16",
+        "env=tiger": "layout cannot change",
+        "search.node=3": "did you mean 'search.nodes'?",
+        "chekpoint=32": "did you mean 'checkpoint'?",
+        "checkpoint=33": "one of [32, 64]",
+    }.items():
+        assert message in planjax("eval", "run", override, status=1).err
+    assert snapshot("run") == before
+
+
+def test_eval_refuses_a_value_head_that_was_never_trained(planjax):
+    planjax("run", *NETWORK, "evaluator=reward", "out=run")
+    assert "never trained" in planjax("eval", "run", "evaluator=value", status=1).err
+
+
+def test_a_diverged_run_is_marked(planjax):
+    assert "diverged at" in planjax("run", *NETWORK, "model.learning_rate=1e30", "out=run").err
+    assert summary("run")[0]["diverged"]
+
+
+def test_explain_names_the_play_and_shows_the_oracles_values(planjax):
+    planjax("run", "env=tiger", "model=oracle", "train.cycles=0", "eval.cycles=16", "out=<b>_50%&")
+    page = Path(planjax("explain", "<b>_50%&", "--cycle=0", "search.cutoff=0.01").out.strip())
+    text = page.read_text()
+    assert "It chose <b>listen</b>" in text
+    assert "sees growl left" in text
+    assert "<span>19.37</span>" in text  # the published value of the uniform belief
+    assert "<span>cutoff</span>" in text
+    assert "<h1>&lt;b&gt;_50%&amp;</h1>" in text
+    assert text.count("<details") == text.count("</details>") > 3
+    assert page.with_name("tree.pdf").exists()
+
+
+def test_a_run_of_format_1_opens_whole(planjax):
+    """tests/data/format-1 was stopped halfway through its second seed. Never regenerate it."""
+    shutil.copytree(ROOT / "tests/data/format-1", "run")
+    stored = summary("run")[0]
+    assert load_sweep("run")["final"].sum() == 1
+
+    assert "resuming seeds-1-1 at 320 cycles" in planjax("run", "run").err
+    evaluated = json.loads(planjax("eval", "run").out)["seeds"]
+    assert evaluated[0]["eval_reward"] == pytest.approx(stored["eval_reward"], abs=0.02)
+    assert min(seed["eval_reward"] for seed in evaluated) > 0.45
