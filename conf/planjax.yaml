@@ -6,6 +6,7 @@ defaults:
   - evaluator: value
   - control: "off"
   - experiment: null
+  - case: null  # settings that go together, as one point of an experiment's axis
   - override hydra/hydra_logging: none
   - override hydra/job_logging: none
 
@@ -28,6 +29,7 @@ train:
   explore_end: 0.1
   explore_share: 0.5
   explore_weight: 0.0
+  open_share: 0.3
 
 eval:
   cycles: 10000

@@ -233,6 +233,14 @@ class Layout:
             adds[bit.field, bit.chunk] += (np.arange(self.outcomes) >> bit.level & 1) * bit.worth
         return adds
 
+    @cached_property
+    def _worths(self) -> Int[np.ndarray, "fields chunks prefixes"]:
+        """What a one after each prefix of each chunk adds to each field's code."""
+        worths = np.zeros_like(self._adds)
+        for bit in self._bits:
+            worths[bit.field, bit.chunk, 1 << bit.level : 2 << bit.level] = bit.worth
+        return worths
+
     def _of_field(self, index: int, token: Token, rule: Callable[..., Any], *tables: Any) -> Array:
         """`rule(code, *rows)`: a field's code so far after each outcome, and rows of `tables`."""
         tables = (self._adds[index], *tables)
@@ -255,9 +263,7 @@ class Layout:
     def uniform(self, token: Token) -> Float[Array, "*batch prefixes"]:
         """P(one) after each prefix if valid codes are equally likely; 0 where a one is invalid."""
         sizes = [field.size for field in self.fields]
-        worths = np.zeros_like(self._adds)
-        for bit in self._bits:
-            worths[bit.field, bit.chunk, 1 << bit.level : 2 << bit.level] = bit.worth
+        worths = self._worths
 
         def share(code: Any, worth: Any, size: int) -> Any:
             ones = (size - code).clip(0, worth)
@@ -278,6 +284,10 @@ class Layout:
         """Whether the bit after each prefix is the agent's to choose."""
         return self.by_phase(np.arange(self.outcomes) < 1 << np.c_[list(self.output_bits)], token)
 
+    def is_in(self, name: str, token: Token) -> Bool[Array, "*batch prefixes"]:
+        """Whether the bit after each prefix belongs to a field."""
+        return self.by_phase(self._worths[self._index[name]] > 0, token)
+
     def p_one(
         self, logits: Float[Array, "*batch prefixes"], token: Token
     ) -> Float[Array, "*batch prefixes"]:
@@ -285,7 +295,11 @@ class Layout:
         return jnp.where(self.uniform(token) > 0, jax.nn.sigmoid(logits), 0.0)
 
     def surprise(
-        self, logits: Float[Array, "*batch prefixes"], token: Token, outcome: Int[Array, "*batch"]
+        self,
+        logits: Float[Array, "*batch prefixes"],
+        token: Token,
+        outcome: Int[Array, "*batch"],
+        weights: Float[Array, "*batch prefixes"] | float = 1.0,
     ) -> tuple[Float[Array, "*batch"], Float[Array, "*batch"]]:
         """The log loss, in nats, on the output bits and on the input bits of the next chunk."""
         prefixes, ones = bittree.path(outcome, self.width)
@@ -293,9 +307,7 @@ class Layout:
         def along(array: Array) -> Array:
             return jnp.take_along_axis(jnp.broadcast_to(array, logits.shape), prefixes, axis=-1)
 
-        logit = along(logits)
-        loss = jnp.where(
-            along(self.uniform(token)) > 0, jax.nn.softplus(jnp.where(ones, -logit, logit)), 0
-        )
+        logit, weight = along(logits), along((self.uniform(token) > 0) * weights)
+        loss = jnp.where(weight > 0, weight * jax.nn.softplus(jnp.where(ones, -logit, logit)), 0)
         output = along(self.is_output(token))
         return loss.sum(-1, where=output), loss.sum(-1, where=~output)

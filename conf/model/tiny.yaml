@@ -10,4 +10,5 @@ batch_tokens: 200
 learning_rate: 6.0e-3
 weight_decay: 0.7
 averaging: 0.95
+reward_weight: 1.0
 value_weight: 2.0

@@ -10,7 +10,7 @@ from flax import struct
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from planjax import arrays, settings
-from planjax.agent.control import Control, with_cost
+from planjax.agent.control import Control, wide_open, with_cost
 from planjax.agent.history import History, Replay
 from planjax.envs import Spec
 from planjax.errors import InputError
@@ -45,6 +45,7 @@ class Training(struct.PyTreeNode):
     explore_end: Probability = 0.1
     explore_share: Share = 0.5  # of the life, over which exploration falls
     explore_weight: Probability = 0.0  # on predicting the outputs that exploration chose
+    open_share: Probability = 0.3  # of the life, for which control outputs are held wide open
 
 
 class Beliefs(NamedTuple):
@@ -193,6 +194,14 @@ class Agent(struct.PyTreeNode):
             )
             for field, die in zip(fields, dice, strict=True)
         }
+        if state.memory is not None and wide_open(layout):
+            # Attention is worth nothing until the model has learned to use it, so an agent that
+            # had to pay from birth would close it before finding out.
+            held = self._progress(state.memory) < self.training.open_share
+            outputs |= {
+                k: jnp.where(held, code, outputs[k]) for k, code in wide_open(layout).items()
+            }
+            explored |= held
         return Choice(outputs, explored, tuple(decisions))
 
     def _read(

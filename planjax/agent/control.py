@@ -133,6 +133,12 @@ def price(objective: Objective, codes: Mapping[str, Array]) -> ArrayLike:
     return -jnp.asarray(objective.utilities[COST])[with_cost(codes)[COST]]
 
 
+def wide_open(layout: Layout) -> dict[str, int]:
+    """The codes of a layout's control outputs that let the model see most."""
+    codes = {field.name: field.size - 1 for field in layout.fields if field.name == SPAN}
+    return codes | ({FORGET: 0} if FORGET in layout else {})
+
+
 def is_on(codes: Mapping[str, Array]) -> ArrayLike:
     """Whether a cycle widened its attention, or kept the cycle before."""
     return codes[SPAN] > 0 if SPAN in codes else codes.get(FORGET, 1) == 0

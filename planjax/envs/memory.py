@@ -72,7 +72,8 @@ _FIRST_NOISE, _JUNCTION = 2, 4
 class TMaze:
     """A cue, a corridor that carries the agent along whatever it does, and a junction.
 
-    Turning as the cue said pays 1. Each episode's length, from cue to junction, is drawn anew.
+    Turning as the cue said pays 1. Each episode's length, from cue to junction, is drawn anew,
+    evenly on a log scale, so that short corridors are common however long the longest is.
     """
 
     length: Positive = 12
@@ -97,10 +98,9 @@ class TMaze:
     def reset(self, key: PRNGKeyArray) -> tuple[tuple[Array, Array], Int[Array, "1"]]:
         cue_key, length_key = jax.random.split(key)
         cue = jax.random.randint(cue_key, (), 0, 2)
-        return (
-            cue,
-            jax.random.randint(length_key, (), self.shortest or self.length, self.length + 1),
-        ), cue[None]
+        shortest = self.shortest or self.length
+        drawn = shortest * ((self.length + 1) / shortest) ** jax.random.uniform(length_key)
+        return (cue, drawn.astype(jnp.int32).clip(shortest, self.length)), cue[None]
 
     def step(
         self, key: PRNGKeyArray, state: tuple[Array, Array], action: Int[Array, ""]

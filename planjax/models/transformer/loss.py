@@ -9,7 +9,7 @@ from planjax.stream import Layout
 
 
 def window_loss(
-    layout: Layout, prediction: Prediction, window: Window, lesson: Lesson
+    layout: Layout, prediction: Prediction, window: Window, lesson: Lesson, reward_weight: float
 ) -> tuple[Float[Array, ""], Float[Array, ""]]:
     """The mean log loss, and the values' root mean square error, of a window's predictions."""
     after = jax.tree.map(lambda leaf: jnp.roll(leaf, -1, axis=1), window)
@@ -17,7 +17,9 @@ def window_loss(
     counted = ((window.position >= 0) & ~window.run_in & ~after.token.reset).at[:, -1].set(False)
     tokens = jnp.maximum(counted.sum(), 1)
 
-    outputs, inputs = layout.surprise(prediction.logits, window.token, after.outcome)
+    # A weight that ignores what happened leaves the best prediction the calibrated one.
+    weights = jnp.where(layout.is_in("reward", window.token), reward_weight, 1.0)
+    outputs, inputs = layout.surprise(prediction.logits, window.token, after.outcome, weights)
     bits = (inputs + after.output_weight * outputs).sum(where=counted) / tokens
     if lesson.back_up is None or prediction.values is None:
         return bits, jnp.zeros(())

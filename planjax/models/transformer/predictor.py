@@ -57,6 +57,7 @@ class Transformer(struct.PyTreeNode):
     learning_rate: NonNegative = 6e-3
     weight_decay: NonNegative = 0.7
     averaging: BelowOne = 0.95  # per update, of the weights that act
+    reward_weight: NonNegative = 1.0  # on the reward's bits; other inputs have 1
     value_weight: NonNegative = 2.0
 
     has_values: ClassVar[bool] = True
@@ -283,7 +284,7 @@ class Transformer(struct.PyTreeNode):
             prediction = self.forward(
                 self._fold(weights, lesson.utility_scale), window.token, window.position
             )
-            bits, values = window_loss(self.layout, prediction, window, lesson)
+            bits, values = window_loss(self.layout, prediction, window, lesson, self.reward_weight)
             return bits + self.value_weight * values
 
         learner, mean_loss = learning.descend(

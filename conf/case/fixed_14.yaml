@@ -1,0 +1,6 @@
+# @package _global_
+defaults:
+  - override /control: fixed
+
+control:
+  span: 14

@@ -1,0 +1,6 @@
+# @package _global_
+defaults:
+  - override /control: span
+
+control:
+  price: 0.03

@@ -1,0 +1,29 @@
+import re
+
+import pytest
+
+from planjax import store
+from planjax.runs import schema
+from planjax.runs.composer import Composer
+from tests.commands import ROOT
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def test_the_library_examples_run():
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/extending.md").read_text(), re.S)
+    names = {"__name__": __name__}
+    exec("\n".join(blocks), names)
+    assert min(seed["eval_reward"] for seed in names["trained"].seeds) > 0.45
+
+
+def test_every_key_is_documented():
+    text = (ROOT / "docs/configuration.md").read_text()
+    keys = store.flatten(schema.resolve(Composer().config([])))
+    assert not [k for k in keys if f"`{k}`" not in text and not k.endswith(("name", "_target_"))]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"]\(([^)#:]+)[)#]", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
