@@ -22,7 +22,7 @@ from planjax.agent.history import History, Replay
 from planjax.stream import SPAN
 
 CONTEXTS, LANES, WIDE = (256, 1024, 4096), (1, 32), 0.1
-ROUNDS = 5  # of learning in one timed call, so that one lane meets wide cycles too
+ROUNDS = 10  # of learning in one timed call, so that one lane meets wide cycles too
 
 
 def random_codes(layout: Layout, wide: float, *shape: int) -> dict[str, np.ndarray]:
@@ -81,7 +81,7 @@ def program(control: str, context: int, lanes: int, wide: float) -> tuple[Callab
         *f"env=recall control={control} model.context={context} train.lanes={lanes}".split(),
         f"train.history={lanes * 2 * context}",
     ).agent
-    shape = ROUNDS if lanes == 1 else 1, agent.training.steps, lanes
+    shape = ROUNDS if lanes == 1 else 2, agent.training.steps, lanes
     arguments = agent, veteran(agent, wide), random_codes(agent.layout, wide, *shape)
     arguments = jax.device_put(arguments)
     return lambda: decisions(*arguments), np.prod(shape)

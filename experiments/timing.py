@@ -43,7 +43,9 @@ def side_by_side(programs: dict[str, Callable[[], Any]]) -> dict[str, dict[str, 
                 samples[name].append(once(program))
         rounds += 1
     return {
-        name: dict(zip(("low", "median", "high"), np.percentile(x, (25, 50, 75)), strict=True))
+        name: dict(
+            zip(("low", "median", "high"), np.percentile(x, (25, 50, 75)).tolist(), strict=True)
+        )
         for name, x in samples.items()
     }
 

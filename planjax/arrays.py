@@ -36,6 +36,20 @@ def with_room(first: T, slots: int) -> T:
     return jax.tree.map(pad, first)
 
 
+@jax.custom_batching.custom_vmap
+def anywhere(flags: Array) -> Array:
+    """Whether any flag is set, in any member of a `vmap` too.
+
+    A loop whose condition differs between members would copy its whole state at every step.
+    """
+    return flags.any()
+
+
+@anywhere.def_vmap
+def _anywhere_in_a_batch(size: int, batched: list[bool], flags: Array) -> tuple[Array, bool]:
+    return anywhere(flags), False
+
+
 def where(condition: Array, chosen: T, other: T) -> T:
     """Choose between two pytrees, by a condition on their leading axes."""
 

@@ -78,7 +78,7 @@ def read_mapping(path: Path) -> dict[str, Any]:
 
 @dataclasses.dataclass(frozen=True)
 class Run:
-    """A run's folder. Nothing in it names its own path, so it can be moved or copied."""
+    """A run's folder. Nothing in it depends on its path, so it can be moved or copied."""
 
     path: Path
 

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from tqdm import tqdm
 
 from planjax.agent.course import Progress, Row
@@ -20,13 +21,9 @@ def require_tensorboard() -> None:
         raise InputError("log.tensorboard=true needs planjax's 'tensorboard' extra")
 
 
-def _mean(rows: list[Row], *names: str) -> float:
-    totals = [
-        sum(row[name] for name in names)
-        for row in rows
-        if all(row.get(name) is not None for name in names)
-    ]
-    return sum(totals) / len(totals) if totals else float("nan")
+def _mean(rows: list[Row], name: str) -> float:
+    known = [row[name] for row in rows if row.get(name) is not None]
+    return sum(known) / len(known) if known else np.nan
 
 
 class Monitor:
@@ -57,7 +54,7 @@ class Monitor:
         if rows := progress.rows[self._shown :]:
             self._shown = len(progress.rows)
             score = "eval_return" if "eval_return" in rows[0] else "eval_reward"
-            bits = _mean(rows, "input_bits") + _mean(rows, "output_bits")
+            bits = np.nansum([_mean(rows, "input_bits"), _mean(rows, "output_bits")])
             self._bar.set_postfix_str(
                 f"{score[5:]} {_mean(rows, score):.3f}, {bits:.2f} bits/cycle", refresh=False
             )

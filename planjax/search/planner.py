@@ -13,7 +13,7 @@ from planjax.search import frontier
 from planjax.search.backup import Objective, back_up, terminal
 from planjax.search.evaluators import Evaluator, Situation
 from planjax.search.options import Search
-from planjax.search.tree import Tree
+from planjax.search.tree import Stop, Tree
 from planjax.stream import Token
 
 _TIE = 1e-6  # relative; rounding alone must not decide between equals
@@ -88,8 +88,13 @@ class Planner(struct.PyTreeNode):
         if not plan.waves:
             return tree
 
-        def expand(index: Array, carry: tuple[Tree, Nodes]) -> tuple[Tree, Nodes]:
-            tree, nodes = carry
+        def unfinished(carry: tuple[Array, Tree, Nodes]) -> Array:
+            index, tree, _ = carry
+            waiting = frontier.verdict(search, tree.best, tree.depth + 1) == Stop.BUDGET
+            return (index < plan.waves) & arrays.anywhere(waiting)
+
+        def expand(carry: tuple[Array, Tree, Nodes]) -> tuple[Array, Tree, Nodes]:
+            index, tree, nodes = carry
             first = 1 + index * plan.wave
             tree, picks = frontier.pop(search, tree, plan.wave, search.nodes - first)
             before, depth = arrays.take((tree.token, tree.depth), picks.parent)
@@ -97,22 +102,20 @@ class Planner(struct.PyTreeNode):
             wave = Wave(first, picks.parent, depth + 1, token, picks.real)
             nodes, prediction = model.expand(params, context, nodes, wave)
             new = self._nodes(picks, wave.depth, token, prediction, mean_utility)
-            return arrays.write(tree, first, new), nodes
+            return index + 1, arrays.write(tree, first, new), nodes
 
         nodes = model.plant(params, context, plan.slots, plan.depth)
-        tree, _ = jax.lax.fori_loop(0, plan.waves, expand, (tree, nodes))
+        waves, tree, _ = jax.lax.while_loop(unfinished, expand, (jnp.int32(0), tree, nodes))
 
         def report_to_parents(index: Array, to_come: Array) -> Array:
-            first = plan.slots - (index + 1) * plan.wave
+            first = 1 + (waves - 1 - index) * plan.wave
             wave = arrays.read(tree._replace(to_come=to_come), first, plan.wave)
             value = self.values(wave.token, wave.p_one, wave.to_come)[..., 0]
             parent = jnp.where(wave.real, wave.parent, plan.slots)
             lane = jnp.arange(len(parent))[:, None]
             return to_come.at[lane, parent, wave.outcome].set(value, mode="drop")
 
-        return tree._replace(
-            to_come=jax.lax.fori_loop(0, plan.waves, report_to_parents, tree.to_come)
-        )
+        return tree._replace(to_come=jax.lax.fori_loop(0, waves, report_to_parents, tree.to_come))
 
     def decide(
         self,

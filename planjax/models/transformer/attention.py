@@ -50,7 +50,8 @@ def rotation(position: Int[Array, "*batch"], dim: int, span: int) -> Float[Array
     # Whole periods keep the angles exact however long a lane has run.
     periods = np.round(np.geomspace(3, max(8 * span, 64), dim // 2)).astype(np.int32)
     angle = (position[..., None] % periods) * (2 * np.pi / periods).astype(np.float32)
-    return jnp.stack([jnp.cos(angle), jnp.sin(angle)], axis=-2)
+    # Without the barrier, the compiler works these out again for every head of every layer.
+    return jax.lax.optimization_barrier(jnp.stack([jnp.cos(angle), jnp.sin(angle)], axis=-2))
 
 
 def place(

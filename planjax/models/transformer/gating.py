@@ -21,15 +21,37 @@ from planjax.models.transformer.attention import NOWHERE, Keys, Part, Queries
 
 _BLOCK = 160  # queries of a long run that attend together
 _QUERIES_PER_TILE_SLOT = 8  # a tile has room for this share of a lane's queries
+_CPU_SCORES, _SCORES = 2**20, 2**27  # worked out at once; on a CPU they must stay in its cache
 _DENSE_FROM = 0.5  # of the queries; beyond it, packing costs more than it saves
 
 Reads = Float[Array, "lanes queries"]  # keys really read, padding shared out among the queries
 
 
+def _attend_all(queries: Queries, keys: Keys, fade: np.ndarray) -> Part:
+    """Every query over every key of its lane, in pieces whose scores suit the device's memory."""
+    (lanes, count), per_query = queries.span.shape, len(fade) * keys.position.shape[1]
+    room = max(1, (_CPU_SCORES if jax.default_backend() == "cpu" else _SCORES) // per_query)
+    if lanes * count <= room:
+        return attention.attend(queries, keys, fade)
+
+    def one_lane(lane: tuple[Queries, Keys]) -> Part:
+        def one_query(query: Queries) -> Part:
+            part = attention.attend(jax.tree.map(lambda leaf: leaf[None], query), lane[1], fade)
+            return jax.tree.map(lambda leaf: leaf[0], part)
+
+        return jax.lax.map(one_query, lane[0], batch_size=min(room, count))
+
+    return jax.lax.map(one_lane, (queries, keys), batch_size=max(1, room // count))
+
+
 def _band(
-    queries: Queries, keys: Keys, wanted: Bool[Array, "lanes queries"], fade: np.ndarray
+    queries: Queries,
+    keys: Keys,
+    band: range,
+    wanted: Bool[Array, "lanes queries"],
+    fade: np.ndarray,
 ) -> tuple[Part, Reads]:
-    count, size = wanted.shape[1], keys.position.shape[1]
+    count = wanted.shape[1]
     tile = max(1, count // _QUERIES_PER_TILE_SLOT)
     tiles = -(-wanted.sum(1) // tile)
     ends = jnp.cumsum(tiles)
@@ -40,26 +62,24 @@ def _band(
 
     def one_tile(index: Array, total: Part) -> Part:
         lane = (ends <= index).sum()
-        members = jax.lax.dynamic_slice_in_dim(
-            order[lane], (index - ends[lane] + tiles[lane]) * tile, tile
-        )
+        first = (index - ends[lane] + tiles[lane]) * tile
+        members = jax.lax.dynamic_slice_in_dim(order[lane], first, tile)
         packed = jax.tree.map(lambda leaf: leaf.at[lane, members].get(mode="clip"), queries)
-        part = attention.attend(packed, jax.tree.map(lambda leaf: leaf[lane], keys), fade)
+        own = jax.tree.map(lambda leaf: leaf[lane][band.start : band.stop], keys)
+        part = attention.attend(packed, own, fade)
         return jax.tree.map(
             lambda leaf, new: leaf.at[lane, members].set(new, mode="drop"), total, part
         )
 
     def all_at_once(zero: Array, _: Part) -> Part:
-        # Adding the loop's index keeps the compiler from hoisting this work out of the loop.
-        return attention.attend(
-            queries._replace(query=queries.query + zero.astype(queries.query.dtype)), keys, fade
-        )
+        # Using the loop's index keeps the compiler from hoisting this work out of the loop.
+        return _attend_all(queries, arrays.read(keys, band.start + zero, len(band)), fade)
 
     total = Part(jnp.zeros_like(queries.query), jnp.zeros(queries.query.shape[:-1]))
     total = jax.lax.fori_loop(0, jnp.where(dense, 0, ends[-1]), one_tile, total)
     total = jax.lax.fori_loop(0, dense.astype(jnp.int32), all_at_once, total)
     share = wanted * (tiles * tile / jnp.maximum(wanted.sum(1), 1))[:, None]
-    return total, size * jnp.where(dense, 1.0, share)
+    return total, len(band) * jnp.where(dense, 1.0, share)
 
 
 def attend_history(
@@ -71,13 +91,10 @@ def attend_history(
     """
     edges = [spans[-1] - span for span in spans]
     near = jax.tree.map(lambda leaf: leaf[:, edges[0] :], keys)
-    total, reads = (
-        attention.attend(queries, near, fade),
-        jnp.full(queries.span.shape, float(near.position.shape[1])),
-    )
+    total = _attend_all(queries, near, fade)
+    reads = jnp.full(queries.span.shape, float(near.position.shape[1]))
     for narrower, (stop, start) in zip(spans, itertools.pairwise(edges), strict=False):
-        far = jax.tree.map(lambda leaf, start=start, stop=stop: leaf[:, start:stop], keys)
-        part, more = _band(queries, far, queries.span > narrower, fade)
+        part, more = _band(queries, keys, range(start, stop), queries.span > narrower, fade)
         total, reads = attention.add(total, part), reads + more
     return total, reads
 
@@ -86,7 +103,7 @@ def attend_run(queries: Queries, keys: Keys, spans: Sequence[int], fade: np.ndar
     """Attend from the last tokens of a run to the run, in blocks, so that memory stays linear."""
     count = queries.span.shape[1]
     if count <= _BLOCK and len(spans) == 1:
-        return attention.attend(queries, keys, fade)
+        return _attend_all(queries, keys, fade)
     blocks = -(-count // _BLOCK)
     block = -(-count // blocks)
     length = blocks * block + spans[-1] - 1
