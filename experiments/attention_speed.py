@@ -1,6 +1,6 @@
 """What gating saves: time per decision with `control=span`, beside `control=off`.
 
-The real search runs, and caches are rebuilt as often as in training, but no gradient steps are taken.
+The real search runs, and caches are rebuilt as often as in training, with no gradient steps.
 The weights are random, so the benchmark itself sets which cycles are wide, and makes the model
 predict that share of wide cycles, as a trained one would.
 """

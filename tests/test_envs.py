@@ -11,7 +11,16 @@ from planjax import InputError, Spec, Step, check_env, envs
 from planjax.envs import Branch, Tabular, pacman
 from planjax.envs.conformance import random_play
 
-TABULAR = "maze_1d cheese_maze tiger extended_tiger grid_4x4 biased_rps kuhn_poker maze".split()
+TABULAR = [
+    "maze_1d",
+    "cheese_maze",
+    "tiger",
+    "extended_tiger",
+    "grid_4x4",
+    "biased_rps",
+    "kuhn_poker",
+    "maze",
+]
 # Exact means under random play, as published with the environments' rules.
 RANDOM = dict(zip(TABULAR, (0.25, -5.75, -30.33, -56.17, 0.0205, 0, -0.133), strict=False))
 
@@ -140,6 +149,9 @@ def test_t_maze_lengths_and_chance(shortest, lengths):
     assert steps.reward.sum() / steps.terminated.sum() == pytest.approx(0.5, abs=0.02)
 
 
+CALLS = itertools.count()
+
+
 @dataclasses.dataclass
 class Faulty:
     change: dict
@@ -161,7 +173,7 @@ class Faulty:
         ({"observation": lambda s: s.observation + 1}, "an observation outside"),
         ({"observation": lambda s: s.observation[0]}, r"observation is int32\[\]"),
         ({"terminated": lambda s: s.reward > 0}, "spec.episodic is false"),
-        ({"reward": lambda s, n=itertools.count(): s.reward * (next(n) % 2)}, "different results"),
+        ({"reward": lambda s: s.reward * (next(CALLS) % 2)}, "different results"),
     ],
 )
 def test_the_check_names_a_broken_promise(change, message):

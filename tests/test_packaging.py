@@ -8,7 +8,20 @@ import pytest
 from tests.commands import COUNTS, ROOT, spawn, summary
 
 # Each part may import those before it.
-ORDER = "errors settings arrays bittree stream envs models search agent store runs cli".split()
+ORDER = [
+    "errors",
+    "settings",
+    "arrays",
+    "bittree",
+    "stream",
+    "envs",
+    "models",
+    "search",
+    "agent",
+    "store",
+    "runs",
+    "cli",
+]
 
 
 def imported(path):

@@ -106,6 +106,9 @@ def test_prices_are_drawn_beside_fixed_spans(planjax):
     planjax("report", "grid")
     drawn = {path.stem for path in Path("grid/report").glob("attention*.pdf")}
     assert drawn == {"attention_keys", "attention_time", "attention_strip"}
+    *_, keys, _, _ = figures.draw(figures.View(sweep.read(Path("grid"))), None)
+    labels = [label.get_text() for label in keys.figure.legends[0].get_texts()]
+    assert labels == ["control=span", "fixed (control=fixed)"]
 
 
 def test_a_sweep_loads_as_one_frame(planjax):

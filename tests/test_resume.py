@@ -1,16 +1,18 @@
 """A run ends the same however it is interrupted, and wherever it is resumed."""
 
-import errno
-import os
+import resource
+import shutil
 import signal
 import subprocess
 import time
+import types
 from pathlib import Path
 
 import jax
 import numpy as np
 import orbax.checkpoint as ocp
 import pandas as pd
+import pytest
 
 from planjax import Agent, envs
 from planjax.agent import driver
@@ -32,17 +34,6 @@ def assert_same(run, other):
     assert summary(run) == summary(other)
 
 
-def fail_on_save(monkeypatch, number, error):
-    save, calls = checkpoints.Group.save_state, iter(range(1, 99))
-
-    def failing(*arguments):
-        if next(calls) == number:
-            raise error
-        save(*arguments)
-
-    monkeypatch.setattr(checkpoints.Group, "save_state", failing)
-
-
 def test_a_killed_run_resumes_bit_equal(planjax, tmp_path):
     planjax("run", *LONG, "out=whole")
     with subprocess.Popen([*COMMAND, "run", *LONG, OFTEN, "out=killed"]) as process:
@@ -54,18 +45,37 @@ def test_a_killed_run_resumes_bit_equal(planjax, tmp_path):
     assert_same("killed", "whole")
 
 
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 def test_a_failed_write_leaves_the_last_checkpoint_usable(planjax, monkeypatch):
     planjax("run", *LONG, "out=whole")
+    save, limits = checkpoints.Group.save_state, resource.getrlimit(resource.RLIMIT_FSIZE)
+
+    def cramped(group, cycles, *arguments):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (8000, limits[1]) if cycles > 96 else limits)
+        try:
+            save(group, cycles, *arguments)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
     with monkeypatch.context() as patch:
-        fail_on_save(patch, 4, OSError(errno.ENOSPC, os.strerror(errno.ENOSPC)))
-        assert "No space left" in planjax("run", *LONG, OFTEN, "out=full", status=1).err
+        patch.setattr(checkpoints.Group, "save_state", cramped)
+        assert "File too large" in planjax("run", *LONG, OFTEN, "out=full", status=1).err
+    with monkeypatch.context() as patch:
+        patch.setattr(shutil, "disk_usage", lambda _: types.SimpleNamespace(free=0))
+        assert "No space left" in planjax("run", "full", status=1).err
     assert "resuming seeds-0-0 at 96 cycles" in planjax("run", *LONG, "out=full").err
     assert_same("full", "whole")
 
 
 def test_eleven_seeds_resume_on_eight_devices(planjax, monkeypatch, tmp_path):
     planjax("run", *COUNTS, "seeds=11", "out=one")
-    fail_on_save(monkeypatch, 2, KeyboardInterrupt())
+    save = checkpoints.Group.save_state
+
+    def interrupted(*arguments):
+        save(*arguments)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(checkpoints.Group, "save_state", interrupted)
     planjax("run", *COUNTS, "seeds=11", OFTEN, "out=eight", status=130)
     done = spawn("run", "eight", cwd=tmp_path, JAX_NUM_CPU_DEVICES="8", JAX_PLATFORMS="cpu")
     assert "resuming seeds-0-10 at 32 cycles" in done.stderr

@@ -77,11 +77,16 @@ class View:
     colour: str | None = None
     panel: str | None = None
 
-    def arrange(self, rows: pd.DataFrame, along: Sequence[str] = ()) -> pd.DataFrame:
-        """Rows with a panel, line and hue. The settings in `along` vary along a line."""
+    def arrange(
+        self, rows: pd.DataFrame, along: Sequence[str] = (), apart: Sequence[str] = ()
+    ) -> pd.DataFrame:
+        """Rows with a panel, line and hue.
+
+        The settings in `along` vary along a line, with those that follow them but are not `apart`.
+        """
         sweep = self.sweep
         chosen = [sweep.require(key) for key in (self.panel, self.colour) if key]
-        varied = [key for key in sweep.varied([*chosen, *along]) if key not in along]
+        varied = [key for key in sweep.varied([*chosen, *apart, *along]) if key not in along]
         of_env = ["env", *(key for key in varied if key.startswith("env."))]
         panel = (
             [self.panel]
@@ -203,7 +208,7 @@ def _attention(view: View) -> Iterator[Drawn]:
     )
     for name, x in _ATTENTION.items():
         plotted = curves.plot(
-            view.arrange(rows.dropna(subset=x.column), knobs),
+            view.arrange(rows.dropna(subset=x.column), knobs, ["env", "control"]),
             x,
             _SCORE,
             point="setting",

@@ -14,15 +14,15 @@ _MOST_ROWS = 44
 _BLUE, _ORANGE = style.COLOURS[:2]
 
 
-def _with_levels(lines: list[Line]) -> list[Line]:
-    """Each line with its level, and for the page, how many folds close after it."""
-    levels: list[int] = []
-    for line in lines:
-        levels.append(0 if line["parent"] < 0 else levels[line["parent"]] + 1)
-    return [
-        line | {"level": level, "opens": after > level, "closes": max(level - after, 0)}
-        for line, level, after in zip(lines, levels, [*levels[1:], 0], strict=True)
-    ]
+def _linked(lines: list[Line]) -> list[Line]:
+    """Each line with its parent's index, and for the page, how many folds close after it."""
+    latest, linked = {-1: -1}, []  # the last line at each level
+    for index, line in enumerate(lines):
+        level, after = line["level"], lines[index + 1]["level"] if index + 1 < len(lines) else 0
+        folds = {"opens": after > level, "closes": max(level - after, 0)}
+        linked.append(line | folds | {"parent": latest[level - 1]})
+        latest[level] = index
+    return linked
 
 
 def _picture(story: dict[str, Any], lines: list[Line]) -> Figure:
@@ -74,7 +74,7 @@ def _picture(story: dict[str, Any], lines: list[Line]) -> Figure:
 
 def write(story: dict[str, Any], out: Path) -> Path:
     """Write the picture and the page into `out`, and return the page's path."""
-    searches = [search | {"lines": _with_levels(search["lines"])} for search in story["searches"]]
+    searches = [search | {"lines": _linked(search["lines"])} for search in story["searches"]]
     out.mkdir(exist_ok=True)
     with style.styled():
         style.save(_picture(story, searches[0]["lines"]), out / "tree")

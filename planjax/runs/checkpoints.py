@@ -1,6 +1,9 @@
 """Orbax checkpoints of a group of seeds. Each is a folder that appears whole or not at all."""
 
 import dataclasses
+import errno
+import logging
+import os
 import re
 import shutil
 from pathlib import Path
@@ -13,6 +16,7 @@ from planjax import store
 from planjax.errors import InputError
 
 _ARRAYS, _NOTES = "arrays", "notes"
+_SPARE = 2**20  # bytes, for a checkpoint's index and notes
 
 
 def _named(tree: Any) -> dict[str, Any]:
@@ -28,12 +32,18 @@ def _save(path: Path, tree: Any, notes: dict[str, Any]) -> None:
         _ARRAYS: ocp.args.PyTreeSave(arrays),
         _NOTES: ocp.args.JsonSave({"format": store.FORMAT} | notes),
     }
+    # A write that fails inside Orbax is safe too, but its threads print a page of tracebacks.
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if shutil.disk_usage(path.parent).free < sum(leaf.nbytes for leaf in arrays.values()) + _SPARE:
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(path))
+    logging.getLogger("absl").setLevel(logging.CRITICAL)
     try:
         with ocp.Checkpointer(ocp.CompositeCheckpointHandler()) as checkpointer:
             checkpointer.save(path.resolve(), ocp.args.Composite(**items), force=True)
     except ValueError as error:  # TensorStore's way to report a failed write
-        reason = re.search(r"\[OS error \d+: \w* ?([^]]*)]", str(error))
-        raise OSError(f"cannot write {path}: {reason[1] if reason else error}") from None
+        if code := re.search(r"os_error_code='(\d+)'", str(error)):
+            raise OSError(int(code[1]), os.strerror(int(code[1])), str(path)) from None
+        raise
 
 
 def _load(path: Path, template: Any) -> Any:

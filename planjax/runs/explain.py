@@ -12,7 +12,7 @@ from planjax.agent import driver, evaluation
 from planjax.errors import InputError
 from planjax.runs import checkpoints, machine, stored
 from planjax.runs.composer import Composer
-from planjax.runs.narration import lines, reason_in_words, words
+from planjax.runs.narration import Narrator, reason_in_words, words
 
 _RECENT = 6  # cycles shown before the decision
 
@@ -52,7 +52,9 @@ def explain(
 
     searches = [
         {
-            "lines": [line._asdict() for line in lines(env.spec, agent, decision)],
+            "lines": [
+                line._asdict() for line in Narrator(env.spec, agent.planner, decision).lines()
+            ],
             "nodes": int(decision.effort.nodes[0]),
             "depth": int(decision.effort.depth[0]),
             "stop": reason_in_words(decision.effort.stop[0]),

@@ -77,6 +77,8 @@ class _Task:
             config = _check(hydra, composer.plain(composed, about.runtime.choices))
             score, error = _complete(hydra, config, self.out / job.folder_name(config)), None
         except (Exception, SystemExit) as failure:
+            if isinstance(failure, SystemExit) and "SUBMITIT_EXECUTOR" in os.environ:
+                raise  # this is how submitit ends a job that it has requeued
             score, error = math.nan, _in_words(failure)
             if not isinstance(failure, InputError):
                 store.write_text(notes / "traceback.txt", traceback.format_exc())

@@ -1,6 +1,6 @@
 """A search tree in words: rows of named outputs and inputs."""
 
-import functools
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import jax
@@ -8,11 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from planjax import bittree
-from planjax.agent import Agent
 from planjax.envs import Spec
-from planjax.search import Decision, Stop, frontier
+from planjax.search import Decision, Planner, Stop, Tree, frontier
 from planjax.search.backup import terminal
-from planjax.stream import FORGET, SPAN, End, Layout
+from planjax.stream import FORGET, SPAN, End
 
 _UNLIKELY = 0.02  # given the outputs; unexpanded inputs below it are shown as one line
 
@@ -20,7 +19,7 @@ _UNLIKELY = 0.02  # given the outputs; unexpanded inputs below it are shown as o
 class Line(NamedTuple):
     """A row of the explanation. Rows come depth first, so each follows its parent."""
 
-    parent: int  # -1 below the root
+    level: int
     label: str
     output: bool
     probability: float  # of the path, as the search counts it
@@ -40,158 +39,132 @@ def words(spec: Spec, codes: dict[str, int]) -> str:
         elif name == "end":
             parts += [End(code).name.lower()] if code else []
         elif name.startswith("observation"):
-            seen.append(
-                spec.observation_names[code] if code < len(spec.observation_names) else str(code)
-            )
+            named = code < len(spec.observation_names)
+            seen.append(spec.observation_names[code] if named else str(code))
         elif name == FORGET:
             parts.append("forget" if code else "remember")
         elif name == SPAN or code:
             parts.append(f"{name} {code}")
-    return ", ".join(parts + ["sees " + " ".join(seen)] * bool(seen))
+    if seen:
+        parts.append("sees " + " ".join(seen))
+    return ", ".join(parts)
 
 
 def reason_in_words(stop: Any) -> str:
     return "terminal" if stop == Stop.EXHAUSTED else Stop(int(stop)).name.lower()
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def _decode(layout: Layout, chunks: jax.Array) -> Any:
-    return layout.decode(chunks)
+class _Survey(NamedTuple):
+    """What there is to say of each outcome of each node. Arrays are slots by outcomes."""
+
+    probability: Any
+    value: Any
+    stop: Any
+    codes: dict[str, Any]
+    # By the number of output bits in a chunk: each choice's value, or -inf if it is invalid.
+    choices: dict[int, Any]
 
 
-def _label(
-    spec: Spec, layout: Layout, chunks: np.ndarray, phase: int, outcome: int, output: bool
-) -> str:
-    """The outputs, or the inputs, that a chunk completes; its bare bits if it completes none."""
-    codes = jax.device_get(
-        _decode(layout, np.where(np.arange(layout.chunks) == phase, outcome, chunks))
+@jax.jit
+def _survey(planner: Planner, tree: Tree) -> _Survey:
+    layout, search, token = planner.model.layout, planner.search, tree.token
+    path = tree.probability[:, None] * frontier.branching(search, layout, token, tree.p_one)
+    stop = frontier.verdict(search, path, tree.depth[:, None] + 1)
+    here = np.arange(layout.chunks) == layout.next_phase(token)[:, None, None]
+    chunks = jnp.where(here, np.arange(layout.outcomes)[:, None], token.chunks[:, None])
+
+    def choices(bits: int) -> jax.Array:
+        valid = bittree.outcome_probabilities(layout.uniform(token), bits) > 0
+        return jnp.where(valid, planner.values(token, tree.p_one, tree.to_come, bits), -jnp.inf)
+
+    return _Survey(
+        probability=path,
+        value=planner.objective.of_outcomes(layout, token, tree.to_come),
+        stop=jnp.where(terminal(layout, token), Stop.EXHAUSTED, stop),
+        codes=layout.decode(chunks),
+        choices={bits: choices(bits) for bits in set(layout.output_bits)},
     )
-    done = [
-        f.name
-        for f in layout.fields
-        if f.output == output and f.width and layout.last_chunk(f.name) == phase
-    ]
-    split = layout.output_bits[phase]
-    bits = np.asarray(bittree.path(jnp.int32(outcome), layout.width)[1])[
-        slice(split) if output else slice(split, None)
-    ]
-    return words(spec, {name: int(codes[name]) for name in done}) or "bits " + "".join(
-        map(str, bits * 1)
-    )
 
 
-def lines(spec: Spec, agent: Agent, decision: Decision) -> list[Line]:
-    """The first lane's tree, with each chunk split into the outputs and the inputs after them."""
-    layout, planner = agent.layout, agent.planner
+class _Visit(NamedTuple):
+    """A node whose rows have yet to be told."""
 
-    @jax.jit
-    def survey(tree: Any) -> Any:
-        path = tree.probability[:, None] * frontier.branching(
-            planner.search, layout, tree.token, tree.p_one
-        )
-        stop = jnp.where(
-            terminal(layout, tree.token),
-            Stop.EXHAUSTED,
-            frontier.verdict(planner.search, path, tree.depth[:, None] + 1),
-        )
-        chosen = {
-            bits: planner.values(tree.token, tree.p_one, tree.to_come, bits)
-            for bits in set(layout.output_bits)
+    slot: int
+    level: int
+    expected: bool
+
+
+class Narrator:
+    """Tells the first lane's tree, with each chunk split into its outputs and the inputs after."""
+
+    def __init__(self, spec: Spec, planner: Planner, decision: Decision) -> None:
+        tree = jax.device_get(jax.tree.map(lambda leaf: leaf[0], decision.tree))
+        self._spec, self._layout, self._chosen = spec, planner.model.layout, decision.outcome[0]
+        self._survey = jax.device_get(_survey(planner, tree))
+        self._phase = self._layout.next_phase(tree.token)
+        slots = np.flatnonzero(tree.real)[1:]
+        self._child = {(tree.parent[slot], tree.outcome[slot]): slot for slot in slots}
+
+    def lines(self) -> Iterator[Line]:
+        # A stack rather than recursion, since a narrow search can run thousands of chunks deep.
+        stack: list[Line | _Visit] = [_Visit(0, 0, True)]
+        while stack:
+            if isinstance(item := stack.pop(), Line):
+                yield item
+            else:
+                stack += reversed(list(self._node(item)))
+
+    def _label(self, slot: int, outcome: int, output: bool) -> str:
+        """The outputs, or inputs, that a chunk completes; its bare bits if it completes none."""
+        layout, phase = self._layout, self._phase[slot]
+        done = {
+            field.name: int(self._survey.codes[field.name][slot, outcome])
+            for field in layout.fields
+            if field.output == output and field.width and layout.last_chunk(field.name) == phase
         }
-        return (
-            tree,
-            path,
-            stop,
-            planner.objective.of_outcomes(layout, tree.token, tree.to_come),
-            chosen,
-        )
+        bits, split = f"{outcome:0{layout.width}b}"[::-1], layout.output_bits[phase]
+        return words(self._spec, done) or f"bits {bits[:split] if output else bits[split:]}"
 
-    tree, path, stop, value, chosen = jax.device_get(
-        survey(jax.tree.map(lambda leaf: leaf[0], decision.tree))
-    )
-    child = {
-        (tree.parent[slot], tree.outcome[slot]): slot for slot in np.flatnonzero(tree.real)[1:]
-    }
-    rows: list[Line] = []
-
-    def outcome_line(
-        slot: int, outcome: int, parent: int, output: bool, expected: bool
-    ) -> list[Any]:
-        """Add the row that ends a chunk, and return the work that is left below it."""
-        phase = (tree.token.phase[slot] + 1) % layout.chunks
-        below = child.get((slot, outcome))
-        reason = "" if below else reason_in_words(stop[slot, outcome])
-        label = _label(spec, layout, tree.token.chunks[slot], phase, outcome, output)
-        rows.append(
-            Line(
-                parent,
-                label,
-                output,
-                float(path[slot, outcome]),
-                float(value[slot, outcome]),
-                reason,
-                expected,
-            )
-        )
-        return [(node, below, len(rows) - 1, expected)] if below else []
-
-    def rest_line(slot: int, rest: np.ndarray, parent: int) -> list[Any]:
-        mass, worth = (
-            path[slot, rest].sum(),
-            np.average(value[slot, rest], weights=path[slot, rest]),
-        )
-        rows.append(
-            Line(
-                parent,
-                f"{len(rest)} unlikely",
-                False,
-                float(mass),
-                float(worth),
-                reason_in_words(stop[slot, rest].max()),
-                False,
-            )
-        )
-        return []
-
-    def inputs(slot: int, choice: int, bits: int, parent: int, expected: bool) -> list[Any]:
-        outcomes = np.arange(choice, layout.outcomes, 1 << bits)
-        outcomes = outcomes[path[slot, outcomes] > 0]
-        outcomes = outcomes[np.argsort(-path[slot, outcomes], kind="stable")]
-        likely = path[slot, outcomes] >= _UNLIKELY * path[slot, outcomes].sum()
-        shown = likely | np.array([(slot, outcome) in child for outcome in outcomes], bool)
-        work: list[Any] = [
-            (outcome_line, slot, o, parent, False, expected and o == outcomes[0])
-            for o in outcomes[shown]
-        ]
-        return work + [(rest_line, slot, outcomes[~shown], parent)] * (not shown.all())
-
-    def choice_line(slot: int, choice: int, bits: int, parent: int, expected: bool) -> list[Any]:
-        if bits == layout.width:
-            return outcome_line(slot, choice, parent, True, expected)
-        phase = (tree.token.phase[slot] + 1) % layout.chunks
-        label = _label(spec, layout, tree.token.chunks[slot], phase, choice, True)
-        mass = path[slot, choice :: 1 << bits].sum()
-        rows.append(
-            Line(parent, label, True, float(mass), float(chosen[bits][slot, choice]), "", expected)
-        )
-        return inputs(slot, choice, bits, len(rows) - 1, expected)
-
-    def node(slot: int, parent: int, expected: bool) -> list[Any]:
-        bits = layout.output_bits[(tree.token.phase[slot] + 1) % layout.chunks]
+    def _node(self, at: _Visit) -> Iterator[Line | _Visit]:
+        bits = self._layout.output_bits[self._phase[at.slot]]
         if not bits:
-            return inputs(slot, 0, 0, parent, expected)
-        token = jax.tree.map(lambda leaf: leaf[slot], tree.token)
-        valid = np.flatnonzero(bittree.outcome_probabilities(layout.uniform(token), bits))
-        valid = valid[np.argsort(-chosen[bits][slot, valid], kind="stable")]
-        best = valid[0] if slot else int(decision.outcome[0])
-        return [
-            (choice_line, slot, choice, bits, parent, expected and choice == best)
-            for choice in valid
-        ]
+            yield from self._inputs(at, np.arange(self._layout.outcomes))
+            return
+        values = self._survey.choices[bits][at.slot]
+        ranked = [c for c in np.argsort(-values, kind="stable") if values[c] > -np.inf]
+        for choice in ranked:
+            expected = at.expected and bool(choice == (ranked[0] if at.slot else self._chosen))
+            if bits == self._layout.width:
+                yield from self._outcome(at._replace(expected=expected), choice, output=True)
+                continue
+            outcomes = np.arange(choice, self._layout.outcomes, 1 << bits)
+            mass = float(self._survey.probability[at.slot, outcomes].sum())
+            label = self._label(at.slot, choice, output=True)
+            yield Line(at.level, label, True, mass, float(values[choice]), "", expected)
+            yield from self._inputs(_Visit(at.slot, at.level + 1, expected), outcomes)
 
-    # A stack rather than recursion, since a narrow search can run thousands of chunks deep.
-    work = [(node, 0, -1, True)]
-    while work:
-        function, *arguments = work.pop()
-        work += reversed(function(*arguments))  # type: ignore[arg-type]
-    return rows
+    def _inputs(self, at: _Visit, outcomes: np.ndarray) -> Iterator[Line | _Visit]:
+        path, value, stop = (column[at.slot] for column in self._survey[:3])
+        outcomes = outcomes[path[outcomes] > 0]
+        outcomes = outcomes[np.argsort(-path[outcomes], kind="stable")]
+        shown = path[outcomes] >= _UNLIKELY * path[outcomes].sum()
+        shown |= np.array([(at.slot, outcome) in self._child for outcome in outcomes], bool)
+        for outcome in outcomes[shown]:
+            expected = at.expected and bool(outcome == outcomes[0])
+            yield from self._outcome(at._replace(expected=expected), outcome, output=False)
+        if len(rest := outcomes[~shown]):
+            mass, worth = (
+                float(path[rest].sum()),
+                float(np.average(value[rest], weights=path[rest])),
+            )
+            reason = reason_in_words(stop[rest].max())
+            yield Line(at.level, f"{len(rest)} unlikely", False, mass, worth, reason, False)
+
+    def _outcome(self, at: _Visit, outcome: int, output: bool) -> Iterator[Line | _Visit]:
+        """The row that ends a chunk, and the node below it if there is one."""
+        path, value, stop = (column[at.slot, outcome] for column in self._survey[:3])
+        below, label = self._child.get((at.slot, outcome)), self._label(at.slot, outcome, output)
+        reason = "" if below else reason_in_words(stop)
+        yield Line(at.level, label, output, float(path), float(value), reason, at.expected)
+        if below:
+            yield _Visit(int(below), at.level + 1, at.expected)
