@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint pins
+.PHONY: demo test lint figures pins
 
 demo: .venv/ready
 	$(BIN)/planjax run env=cheese_maze out=runs/demo
@@ -15,6 +15,9 @@ lint: .venv/ready
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+figures: .venv/ready
+	for folder in results/*/; do $(BIN)/planjax report $$folder; done
 
 pins: .venv/ready
 	$(BIN)/uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 \

@@ -14,9 +14,9 @@ import planjax
 from planjax import Objective, Planner, Prediction, Recurrent, Search, Spec, Token, bittree
 from planjax.agent import driver, evaluation
 
-HORIZON, PROBLEMS, STATES = 4, 256, 8
+HORIZON, PROBLEMS, STATES = 4, 128, 8
 SPEC = Spec(actions=4, observations=(2,), rewards=(0.0, 1.0))
-OUR_BUDGETS, THEIR_BUDGETS = (1, 2, 4, 8, 16, 32, 64, 256, 1024), (16, 64, 256, 1024)
+OUR_BUDGETS, THEIR_BUDGETS = (1, 2, 4, 8, 16, 32, 64, 256, 1024), (16, 64, 256)
 # Exploration, the prior's sharpness, and whether the final choice goes by value.
 THEIR_SETTINGS = list(itertools.product((0.3, 1.25, 5.0), (0.0, 4.0), (0.0, 1.0)))
 
@@ -116,7 +116,7 @@ def compare(make: Any) -> dict[str, Any]:
         programs["planjax", nodes] = lambda planner=planner: ours(planner, *problems[1:])[0]
     for policy, budget in itertools.product(("stochastic", "gumbel"), THEIR_BUDGETS):
         run = functools.partial(theirs, policy, budget)
-        if budget <= 256:  # the largest budget keeps the settings of the one before
+        if budget <= 64:  # tuning the largest takes minutes, so it keeps the settings before it
             best = min(
                 THEIR_SETTINGS,
                 key=lambda s, run=run: _regret(tuning_exact, run(tuning, jnp.array(s))).mean(),

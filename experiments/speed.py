@@ -29,7 +29,7 @@ def seeds_over_one(seeds: int = 64) -> dict[str, Any]:
 
 def measure(part: str, quick: bool) -> Iterator[dict[str, Any]]:
     if part == "cells":
-        yield from map(throughput.measure, throughput.cells(quick))
+        yield from throughput.measure_all(throughput.cells(quick))
     elif part == "regret":
         yield from map(regret.compare, (regret.random_pomdps, regret.trained_transformer))
     elif part == "scaling":

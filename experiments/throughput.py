@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import jax
@@ -12,7 +13,7 @@ from peer import Peer
 from planjax import Planner
 from planjax.models.transformer.predictor import Params
 
-SLOWEST = 10.0  # seconds for one decision; a cell is skipped if planjax takes longer
+SLOWEST = 10.0  # seconds for one decision; a cell is skipped if either search takes longer
 _FLOOR_BLOCK = 512  # tokens; on a CPU, larger blocks fall out of its cache and are slower
 
 
@@ -74,27 +75,34 @@ def prepare(cell: Cell) -> tuple[Planner, Params, Any]:
     return jax.device_put((planner, params, timing.full_cache(planner.model, params, cell.lanes)))
 
 
+def _skipped(cell: Cell, seconds: float, how: str) -> dict[str, Any]:
+    return cell._asdict() | {"skipped": f"one decision takes {seconds:.0f} s, {how}"}
+
+
 def measure(cell: Cell) -> dict[str, Any]:
     arguments = planner, params, _ = prepare(cell)
     effort = jax.device_get(ours(*arguments)[1])
-    if timing.once(lambda: ours(*arguments)) > SLOWEST:
-        return cell._asdict() | {"skipped": f"one decision takes over {SLOWEST:g} s"}
+    # mctx is timed with whichever of its policies is faster here.
+    compiled = {p: theirs.lower(p, *arguments).compile() for p in ("muzero", "gumbel")}
+    policies = {p: functools.partial(run, *arguments) for p, run in compiled.items()}
+    trials = {p: timing.once(run) for p, run in policies.items()}
+    if min(trials.values()) > SLOWEST:
+        return _skipped(cell, min(trials.values()), "for mctx")
+    # One call is too noisy to choose by, unless it is long.
+    rivals = [p for p in policies if trials[p] <= min(trials.values()) + 0.2]
 
     # The root's token has been read before the search begins, by planjax and by mctx.
     evaluations = int(effort.nodes.sum()) - cell.lanes
     blocks = -(-evaluations // _FLOOR_BLOCK) if jax.default_backend() == "cpu" else 1
     inputs = len(params.trunk["params"]["embed"]["kernel"])
     tokens = jnp.ones((blocks, evaluations // blocks, inputs))
-    # mctx is timed with whichever of its policies is faster here.
-    trials = {p: functools.partial(theirs, p, *arguments) for p in ("muzero", "gumbel")}
-    policy = min(trials, key=lambda p: min(timing.once(trials[p]) for _ in range(2)))
-    seconds = timing.side_by_side(
-        {
-            "planjax": lambda: ours(*arguments),
-            "mctx": trials[policy],
-            "floor": lambda: dense_layers(params, planner.model.layers, tokens),
-        }
-    )
+    floor = functools.partial(dense_layers, params, planner.model.layers, tokens)
+    timing.once(floor)
+    programs = {"planjax": lambda: ours(*arguments), "floor": floor}
+    seconds = timing.side_by_side(programs | {p: policies[p] for p in rivals}, warm_up=False)
+    policy = min(rivals, key=lambda p: seconds[p]["median"])
+    seconds = {name: seconds[name] for name in programs} | {"mctx": seconds[policy]}
+
     rate = evaluations / seconds["planjax"]["median"]
     peer_rate = cell.lanes * (cell.nodes - 1) / seconds["mctx"]["median"]
     return cell._asdict() | {
@@ -106,6 +114,21 @@ def measure(cell: Cell) -> dict[str, Any]:
         "mctx_policy": policy,
         "seconds": seconds,
     }
+
+
+def measure_all(grid: Iterable[Cell]) -> Iterator[dict[str, Any]]:
+    """A cell is not even tried if a smaller one shows that it would be too slow."""
+    per_node: dict[tuple[str, int, int], float] = {}  # by model, context and nodes
+    for cell in grid:
+        size, on_cpu = cell.lanes * cell.nodes, jax.default_backend() == "cpu"
+        like = cell.model, cell.context, cell.nodes
+        if on_cpu and (least := size * per_node.get(like, 0)) > SLOWEST:
+            yield _skipped(cell, least, "for mctx, going by fewer lanes")
+            continue
+        result = measure(cell)
+        if "seconds" in result and cell.lanes > 1:
+            per_node[like] = result["seconds"]["mctx"]["median"] / size
+        yield result
 
 
 def scaling(nodes: int) -> dict[str, Any]:

@@ -27,13 +27,16 @@ def once(program: Callable[[], Any]) -> float:
     return time.perf_counter() - started
 
 
-def side_by_side(programs: dict[str, Callable[[], Any]]) -> dict[str, dict[str, float]]:
+def side_by_side(
+    programs: dict[str, Callable[[], Any]], *, warm_up: bool = True
+) -> dict[str, dict[str, float]]:
     """The median and quartiles of each program's seconds.
 
-    The programs take turns, so that a change in the machine's load falls on all alike.
+    The programs take turns, so that a change in the machine's load falls on all alike. A first
+    call may compile, and does not count.
     """
-    for program in programs.values():
-        once(program)  # compiles
+    for program in programs.values() if warm_up else ():
+        once(program)
     samples: dict[str, list[float]] = {name: [] for name in programs}
     deadline, rounds = time.perf_counter() + _SECONDS * len(programs), 0
     while rounds < _LEAST_ROUNDS or time.perf_counter() < deadline:

@@ -152,4 +152,6 @@ def test_a_run_of_format_1_opens_whole(planjax):
     assert "resuming seeds-1-1 at 320 cycles" in planjax("run", "run").err
     evaluated = json.loads(planjax("eval", "run").out)["seeds"]
     assert evaluated[0]["eval_reward"] == pytest.approx(stored["eval_reward"], abs=0.02)
-    assert min(seed["eval_reward"] for seed in evaluated) > 0.45
+    assert [seed["cycles"] for seed in evaluated] == [640, 640]
+    before = untimed_metrics(ROOT / "tests/data/format-1")
+    assert untimed_metrics("run")[: len(before)].equals(before)
