@@ -1,6 +1,7 @@
 """The `planjax` command. Each sub-command imports what it needs, so `--help` answers at once."""
 
 import argparse
+import gc
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -98,6 +99,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser, commands = _parsers()
     if not arguments or arguments[0] not in commands:
         parser.parse_args(arguments or ["--help"])
+    gc.set_threshold(100_000)  # collecting at the usual rate takes a quarter of tracing's time
     try:
         # Intermixed, so that -m may stand between overrides.
         _dispatch(arguments[0], commands[arguments[0]].parse_intermixed_args(arguments[1:]))

@@ -7,6 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
@@ -34,7 +35,12 @@ def _over_seeds(function: Callable[..., Any], env: _Identity, mesh: Mesh, *stati
     """`function(env, *static, *shared, *own)`, where each seed has its `own` arguments."""
 
     def each_device(shared: tuple[Any, ...], own: tuple[Any, ...]) -> Any:
-        return jax.vmap(functools.partial(function, env.held, *static, *shared))(*own)
+        one_seed = functools.partial(function, env.held, *static, *shared)
+        if len(jax.tree.leaves(own)[0]) > 1:
+            return jax.vmap(one_seed)(*own)
+        # Batching nested loops takes longer than tracing them, and one seed has no use for it.
+        result = one_seed(*jax.tree.map(lambda leaf: leaf[0], own))
+        return jax.tree.map(lambda leaf: jnp.asarray(leaf)[None], result)
 
     each_device.__name__ = function.__name__
     sharded = jax.shard_map(
