@@ -42,6 +42,7 @@ def answers(env: Env, agent: Scripted, beliefs: Beliefs, seed: jax.Array) -> tup
     def step(scene: driver.Scene, key: jax.Array) -> Any:
         context, token = scene.agent.lanes
         logits = agent.planner.model.predict(beliefs.params, context).logits
+        logits = jnp.where(layout.is_output(token), 0, logits)  # the outputs are given
         scene, happened = driver.cycle(env, agent, scene, key)
         chosen = layout.encode(happened.choice.outputs)[:, :1]
         same = np.arange(layout.outcomes) % (1 << layout.output_bits[0]) == chosen

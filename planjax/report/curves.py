@@ -26,6 +26,8 @@ def _x_axis(axes: Axes, values: np.ndarray, may_be_log: bool) -> None:
     if may_be_log and len(positive) and positive.max() > 20 * positive.min():
         if len(positive) == len(values):
             axes.set_xscale("log")
+            if positive.max() < 300 * positive.min():
+                axes.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 3)))
         else:
             axes.set_xscale("symlog", linthresh=positive.min())
         axes.xaxis.set_minor_formatter(ticker.NullFormatter())
