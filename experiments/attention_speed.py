@@ -84,7 +84,7 @@ def program(control: str, context: int, lanes: int, wide: float) -> tuple[Callab
     shape = ROUNDS if lanes == 1 else 2, agent.training.steps, lanes
     arguments = agent, veteran(agent, wide), random_codes(agent.layout, wide, *shape)
     arguments = jax.device_put(arguments)
-    return lambda: decisions(*arguments), np.prod(shape)
+    return lambda: decisions(*arguments), int(np.prod(shape))
 
 
 def measure(context: int, lanes: int) -> dict[str, Any]:

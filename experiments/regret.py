@@ -18,7 +18,7 @@ HORIZON, PROBLEMS, STATES = 4, 128, 8
 SPEC = Spec(actions=4, observations=(2,), rewards=(0.0, 1.0))
 OUR_BUDGETS, THEIR_BUDGETS = (1, 2, 4, 8, 16, 32, 64, 256, 1024), (16, 64, 256)
 # Exploration, the prior's sharpness, and whether the final choice goes by value.
-THEIR_SETTINGS = list(itertools.product((0.3, 1.25, 5.0), (0.0, 4.0), (0.0, 1.0)))
+THEIR_SETTINGS = list(itertools.product((0.3, 1.25, 5.0, 20.0), (0.0, 4.0, 16.0), (0.0, 1.0)))
 
 
 class Problems(NamedTuple):
@@ -137,6 +137,8 @@ def compare(make: Any) -> dict[str, Any]:
         (p for p in points if p["search"] != "planjax"),
         key=lambda p: (p["regret"], p["microseconds"]),
     )
-    matched = [p for p in points if p["search"] == "planjax" and p["regret"] <= mark["regret"]]
+    # Regret is noisy, so a budget matches only if every larger one does too.
+    largest_first = reversed([p for p in points if p["search"] == "planjax"])
+    matched = itertools.takewhile(lambda p: p["regret"] <= mark["regret"], largest_first)
     share = min((p["microseconds"] / mark["microseconds"] for p in matched), default=None)
     return {"problems": make.__name__, "time_to_best_regret_of_mctx": share, "points": points}

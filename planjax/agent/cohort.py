@@ -82,7 +82,7 @@ class Cohort:
         devices = jax.local_devices()[: -(-len(seeds) // each)]
         self._mesh = Mesh(np.array(devices), ("seed",))
         self._padded = np.resize(np.arange(len(seeds)), each * len(devices))
-        self._options = {"xla_gpu_deterministic_ops": True} if deterministic else None
+        self._options = {"xla_gpu_deterministic_ops": True} if deterministic else {}
         self._seeds = self.to_device(np.array(seeds, np.uint32))
         self._shared = jax.device_put(agent, NamedSharding(self._mesh, _EVERYWHERE))
 
@@ -99,10 +99,12 @@ class Cohort:
     def _program(self, function: Callable[..., Any], *static: int) -> Any:
         return _over_seeds(function, _Identity(id(self.env), self.env), self._mesh, *static)
 
-    def _compile(self, program: Any, shared: tuple[Any, ...], own: tuple[Any, ...]) -> Future[Any]:
+    def _compile(
+        self, program: Any, shared: tuple[Any, ...], own: tuple[Any, ...], **options: Any
+    ) -> Future[Any]:
         lowered = program.lower((self._shared, *shared), own)
         pool = ThreadPoolExecutor(1)
-        compiled = pool.submit(lowered.compile, self._options)
+        compiled = pool.submit(lowered.compile, self._options | options)
         pool.shutdown(wait=False)
         return compiled
 
@@ -113,7 +115,9 @@ class Cohort:
 
     @functools.cached_property
     def _begin(self) -> Future[Any]:
-        return self._compile(self._program(driver.begin), (), (self._seeds,))
+        # It runs once, so optimising it would take longer than it saved.
+        program = self._program(driver.begin)
+        return self._compile(program, (), (self._seeds,), xla_backend_optimization_level=0)
 
     @functools.cached_property
     def _live(self) -> Future[Any]:
