@@ -16,7 +16,7 @@ _EXAMPLES = """examples:
   planjax explain runs/cheese
   planjax report runs/grid
 
-groups: env, model, search, evaluator, control, experiment
+groups: env, model, search, evaluator, control, experiment, case
 'planjax run --show' lists every key with its value."""
 
 

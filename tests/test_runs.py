@@ -111,6 +111,7 @@ def test_eval_starts_from_the_stored_config(planjax):
     before = snapshot("run")
     for override, message in {
         "model.width=16": "model.width: 8 -> 16",
+        "case=forget": "does not apply to a stored run",
         "env=tiger": "layout cannot change",
         "search.node=3": "did you mean 'search.nodes'?",
         "chekpoint=32": "did you mean 'checkpoint'?",
@@ -155,3 +156,11 @@ def test_a_run_of_format_1_opens_whole(planjax):
     assert [seed["cycles"] for seed in evaluated] == [640, 640]
     before = untimed_metrics(ROOT / "tests/data/format-1")
     assert untimed_metrics("run")[: len(before)].equals(before)
+
+
+@pytest.mark.parametrize("name", ["a[1]", "a*?", "a%20b#c", "é {x}"])
+def test_checkpoints_are_whole_in_a_folder_of_any_name(planjax, name):
+    planjax("run", *COUNTS, f"out={name}")
+    assert json.loads(planjax("eval", name).out)["seeds"] == summary(name)
+    shutil.move(name, "plain")
+    assert json.loads(planjax("eval", "plain").out)["seeds"] == summary("plain")

@@ -1,11 +1,14 @@
 """Orbax checkpoints of a group of seeds. Each is a folder that appears whole or not at all."""
 
+import contextlib
 import dataclasses
 import errno
 import logging
 import os
 import re
 import shutil
+import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +27,18 @@ def _named(tree: Any) -> dict[str, Any]:
     return {jax.tree_util.keystr(path, simple=True, separator="-"): leaf for path, leaf in leaves}
 
 
+@contextlib.contextmanager
+def _for_orbax(path: Path) -> Iterator[Path]:
+    """An absolute name for `path` with no [, * or ?, which Orbax would read as a pattern."""
+    path = path.resolve()
+    if not re.search(r"[*?\[]", str(path)):
+        yield path
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "link").symlink_to(path.parent)
+        yield Path(folder, "link", path.name)
+
+
 def _save(path: Path, tree: Any, notes: dict[str, Any]) -> None:
     import orbax.checkpoint as ocp  # slow to import, and not needed before the first cycle
 
@@ -38,8 +53,8 @@ def _save(path: Path, tree: Any, notes: dict[str, Any]) -> None:
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(path))
     logging.getLogger("absl").setLevel(logging.CRITICAL)
     try:
-        with ocp.Checkpointer(ocp.CompositeCheckpointHandler()) as checkpointer:
-            checkpointer.save(path.resolve(), ocp.args.Composite(**items), force=True)
+        with _for_orbax(path) as name, ocp.Checkpointer(ocp.CompositeCheckpointHandler()) as saver:
+            saver.save(name, ocp.args.Composite(**items), force=True)
     except ValueError as error:  # TensorStore's way to report a failed write
         if code := re.search(r"os_error_code='(\d+)'", str(error)):
             raise OSError(int(code[1]), os.strerror(int(code[1])), str(path)) from None
@@ -51,17 +66,17 @@ def _load(path: Path, template: Any) -> Any:
     import orbax.checkpoint as ocp
 
     try:
-        with ocp.PyTreeCheckpointer() as checkpointer:
-            arrays = checkpointer.restore((path / _ARRAYS).resolve())
+        with _for_orbax(path) as name, ocp.PyTreeCheckpointer() as loader:
+            arrays = loader.restore(name / _ARRAYS)
     except Exception as error:  # Orbax has no exception of its own
         raise InputError(f"{path} is damaged: {str(error).splitlines()[0][:200]}") from None
     seeds = len(next(iter(arrays.values())))
     leaves = []
-    for name, like in _named(template).items():
+    for key, like in _named(template).items():
         shape = (seeds, *like.shape[1:])
-        leaves.append(arrays.get(name) if np.prod(shape) else np.zeros(shape, like.dtype))
+        leaves.append(arrays.get(key) if np.prod(shape) else np.zeros(shape, like.dtype))
         if leaves[-1] is None or leaves[-1].shape != shape:
-            raise InputError(f"{path} does not fit this agent: it has no {name} of shape {shape}")
+            raise InputError(f"{path} does not fit this agent: it has no {key} of shape {shape}")
     return jax.tree.unflatten(jax.tree.structure(template), leaves)
 
 

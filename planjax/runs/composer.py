@@ -156,7 +156,7 @@ class Composer:
         }
         for override in sorted(parse(arguments), key=lambda override: not self.is_choice(override)):
             key = override.key_or_group
-            if override.is_delete() or key.startswith(("hydra", "experiment")):
+            if override.is_delete() or key.startswith(("hydra", "experiment", "case")):
                 raise InputError(f"'{override.input_line}' does not apply to a stored run")
             if self.is_choice(override):
                 config[key] = self.config([f"{key}={override.value()}"])[key]
