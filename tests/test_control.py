@@ -12,11 +12,14 @@ from planjax.agent.history import History, Replay
 def test_attention_is_bought_when_it_is_worth_its_price_and_only_then():
     env = envs.Recall(distance=4, rate=0.2)
     model = Transformer(env.spec.layout(), width=32, layers=1, context=6, weight_decay=0.1)
+    training = Training(cycles=12_000, explore_share=1.0, explore_end=0.5)
 
     def result(price):
-        gate, training = control.Span(spans=(2,), price=price), Training(cycles=12_000)
+        """The median of three seeds, since finding the bit that matters takes some luck."""
+        gate = control.Span(spans=(2,), price=price)
         agent = Agent.create(env.spec, model, control=gate, search=Search(4), training=training)
-        return planjax.train(env, agent, evaluation=Evaluation(4000, 16)).seeds[0]
+        seeds = planjax.train(env, agent, seeds=range(3), evaluation=Evaluation(4000, 16)).seeds
+        return sorted(seeds, key=lambda seed: seed["eval_reward"])[1]
 
     cheap, dear = result(0.05), result(0.5)  # opening costs 0.2 and 2, and an answer earns 1
     assert cheap["eval_reward"] == pytest.approx(0.2, abs=0.02)

@@ -64,7 +64,7 @@ def test_the_wheel_runs_from_another_folder(tmp_path):
     build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path]
     subprocess.run(build, cwd=ROOT, check=True, capture_output=True)
     site = tmp_path / "site"
-    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+    with zipfile.ZipFile(next(tmp_path.glob("planjax-*"))) as wheel:
         wheel.extractall(site)
     script = (
         "import sys; from planjax import cli; from planjax.runs.composer import BUILT_IN;"
