@@ -1,9 +1,10 @@
 defaults:
   - _self_
   - env: cheese_maze
+  - evaluator: value  # before the model, which may choose another
   - model: tiny
   - search: default
-  - evaluator: value
+  - explore: random
   - control: "off"
   - experiment: null
   - case: null  # settings that go together, as one point of an experiment's axis
@@ -12,16 +13,19 @@ defaults:
 
 seed: 0  # the first
 seeds: 1  # how many
-discount: 0.95
+discount: 0.95  # null takes the environment's own
+init: null  # a run whose weights to start from
 out: null  # the run's folder, or the one that holds a sweep's runs
 allow_stale: false
 evaluations: []  # overrides for `planjax eval -m`, run after training
+references: []  # [label, cycles, score] of others' results, for the report to draw
 
 train:
   cycles: 5000
   lanes: 8
   steps: 4
   updates_per_cycle: 0.25
+  least_updates: 600
   history: 131072
   recent: 0.1
   recent_replay: 0.25
@@ -30,6 +34,12 @@ train:
   explore_share: 0.5
   explore_weight: 0.0
   open_share: 0.3
+
+history:
+  file: null  # CSV, Parquet, a Minari dataset or a run
+  teacher: null  # or one of the environment's own
+  cycles: null  # how many of the last rows to use; null takes all
+  updates: null  # null takes as many as living through them would have given
 
 eval:
   cycles: 10000

@@ -1,8 +1,11 @@
 from . import envs as envs
+from . import histories as histories
 from . import models as models
 from .agent import Agent as Agent
 from .agent import Evaluation as Evaluation
+from .agent import Novelty as Novelty
 from .agent import Training as Training
+from .agent import check_model as check_model
 from .agent import control as control
 from .agent import evaluate as evaluate
 from .agent import train as train
@@ -17,8 +20,10 @@ from .models import Recurrent as Recurrent
 from .models import Transformer as Transformer
 from .report import load_sweep as load_sweep
 from .search import Evaluator as Evaluator
+from .search import LeakbackEvaluator as LeakbackEvaluator
 from .search import Objective as Objective
 from .search import Planner as Planner
+from .search import PrecedentEvaluator as PrecedentEvaluator
 from .search import RewardEvaluator as RewardEvaluator
 from .search import Search as Search
 from .search import ValueEvaluator as ValueEvaluator

@@ -9,6 +9,7 @@ zeros". Entry 0 is unused.
 """
 
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 
@@ -39,14 +40,24 @@ def outcome_probabilities(
     return mass
 
 
+def by_bit(mass: Float[Array, "*batch outcomes"]) -> Float[Array, "2 *batch prefixes"]:
+    """The weight of the outcomes in which a zero, and a one, follows each prefix."""
+    found = []
+    for _ in range(levels(mass)):
+        found.append(jnp.stack(halves(mass)))
+        mass = found[-1][0] + found[-1][1]
+    return jnp.concatenate([jnp.zeros_like(found[-1]), *reversed(found)], axis=-1)
+
+
 def prefix_logits(mass: Float[Array, "*batch outcomes"]) -> Float[Array, "*batch prefixes"]:
     """The logit of a one after each prefix, from outcome weights that need not sum to one."""
-    logits = []
-    for _ in range(levels(mass)):
-        zero, one = halves(mass)
-        mass = zero + one
-        logits.append(jnp.where(mass > 0, jnp.log(one) - jnp.log(zero), 0.0))
-    return jnp.concatenate([jnp.zeros_like(mass), *reversed(logits)], axis=-1)
+    zero, one = by_bit(mass)
+    return jnp.where(zero + one > 0, jnp.log(one) - jnp.log(zero), 0.0)
+
+
+def prefix_levels(bits: int) -> Int[np.ndarray, " prefixes"]:
+    """The length of each prefix."""
+    return np.log2(np.arange(1 << bits).clip(1)).astype(np.int32)
 
 
 def path(

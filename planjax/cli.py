@@ -2,6 +2,7 @@
 
 import argparse
 import gc
+import json
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,8 +16,10 @@ _EXAMPLES = """examples:
   planjax eval runs/cheese -m search.nodes=0,8,64
   planjax explain runs/cheese
   planjax report runs/grid
+  planjax export runs/cheese cheese.csv
+  planjax score book.txt model=ctw
 
-groups: env, model, search, evaluator, control, experiment, case
+groups: env, model, search, evaluator, control, explore, experiment, case
 'planjax run --show' lists every key with its value."""
 
 
@@ -31,23 +34,31 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
         "eval": "evaluate a stored run or sweep, with learning and exploration off",
         "explain": "draw the tree behind a decision, into RUN/explain/",
         "report": "draw figures and tables for a run or a sweep, into DIR/report/",
+        "export": "write a run's history as CSV or Parquet",
+        "score": "bits per symbol when a model learns a plain file or a history online",
     }
-    run, evaluate, explain, report = (
+    run, evaluate, explain, report, export, score = (
         commands.add_parser(name, help=summary, description=summary, **style)
         for name, summary in summaries.items()
     )
     evaluate.add_argument("folder", type=Path, metavar="RUN")
     explain.add_argument("folder", type=Path, metavar="RUN")
     report.add_argument("folder", type=Path, metavar="DIR")
-    for command in (run, evaluate, explain):
+    export.add_argument("folder", type=Path, metavar="RUN")
+    for command in (export, score):
+        command.add_argument("file", type=Path, metavar="FILE")
+    for command in (run, evaluate, explain, score):
         command.add_argument("overrides", nargs="*", metavar="KEY=VALUE")
+    for command in (run, evaluate, explain, export, score):
         command.add_argument(
             "-cd", "--config-dir", type=Path, help="a folder of your own configs and modules"
         )
     for command in (run, evaluate):
         command.add_argument("-m", "--multirun", action="store_true", help="sweep over KEY=A,B,...")
     run.add_argument("--show", action="store_true", help="print the resolved config and stop")
-    explain.add_argument("--seed", type=int, help="default: the run's first")
+    score.add_argument("--plain", action="store_true", help="read even a CSV file as bytes")
+    for command in (explain, export):
+        command.add_argument("--seed", type=int, help="default: the run's first")
     explain.add_argument(
         "--cycle", type=int, default=32, help="cycles played before the decision (default: 32)"
     )
@@ -87,6 +98,17 @@ def _dispatch(command: str, options: argparse.Namespace) -> None:
             options.folder, options.overrides, options.seed, options.cycle, options.config_dir
         )
         print(tree_view.write(story, options.folder / "explain"))
+    elif command == "export":
+        from planjax.runs import composer, lives
+
+        composer.find_user_modules(options.config_dir)
+        rows = lives.export(options.folder, options.file, options.seed)
+        print(f"wrote {rows} cycles to {options.file}", file=sys.stderr)
+    elif command == "score":
+        from planjax.runs import score
+
+        choices = {"plain": options.plain, "config_dir": options.config_dir}
+        print(json.dumps(score.score(options.file, options.overrides, **choices)))
     else:
         from planjax.report import write_report
 

@@ -68,3 +68,6 @@ def check(prefix: str, settings: Any) -> None:
                 checked = coerce(prefix + name, parameter.annotation, value)
                 if isinstance(checked, int) and not isinstance(value, int):
                     raise InputError(f"{prefix}{name}={value!r} is impossible: it must be an int")
+            for part in value if isinstance(value, tuple) else [value]:
+                if not isinstance(part, type):
+                    check(prefix, part)

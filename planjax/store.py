@@ -14,14 +14,14 @@ import yaml
 
 from planjax.errors import InputError
 
-FORMAT = 1
+FORMAT = 2
 
 CONFIG, RECORD, METRICS, SUMMARY = "config.yaml", "run.json", "metrics.csv", "summary.json"
 STRIP = "strip.json"
 LAUNCHES, PLAN = ".launches", "plan.json"
 
 # Settings that change no seed's result, and so are no part of what a run is.
-_INCIDENTAL = ("seeds", "out", "allow_stale", "log", "runtime", "evaluations")
+_INCIDENTAL = ("seeds", "out", "allow_stale", "log", "runtime", "evaluations", "references")
 
 Config = dict[str, Any]
 
@@ -41,6 +41,32 @@ def flatten(config: Mapping[str, Any], prefix: str = "") -> Config:
 def identity(config: Config) -> Config:
     """The settings that decide a run's results, with dotted keys."""
     return flatten({key: value for key, value in config.items() if key not in _INCIDENTAL})
+
+
+def differences(old: Config, new: Config) -> dict[str, str]:
+    """For each dotted key that differs, the change in words."""
+    return {
+        key: f"{key}: {old.get(key, 'unset')} -> {new.get(key, 'unset')}"
+        for key in old | new
+        if old.get(key, ...) != new.get(key, ...)
+    }
+
+
+def _migrated(config: Config) -> Config:
+    """A format 1 config with the later settings, at the values that leave its run as it was."""
+    if "explore" in config:
+        return config
+    added: Config = {
+        "explore": {"name": "random", "_target_": "planjax.agent.Random"},
+        "train": config.get("train", {}) | {"least_updates": 0},
+    }
+    if "value_weight" in config.get("model", {}):
+        added["model"] = config["model"] | {
+            "centred": False,
+            "early_decay": 0.0,
+            "memory_decay": 0.0,
+        }
+    return config | added
 
 
 def digest(data: Any) -> str:
@@ -90,15 +116,14 @@ class Run:
         if not self.exists():
             raise InputError(f"{self.path} is not a run: it has no {RECORD} and {CONFIG}")
         record = read_mapping(self.path / RECORD)
-        if record.get("format") != FORMAT:
-            raise InputError(
-                f"{self.path} has format {record.get('format')}; this planjax reads format {FORMAT}"
-            )
+        if record.get("format") not in range(1, FORMAT + 1):
+            found = record.get("format")
+            raise InputError(f"{self.path} has format {found}; this planjax reads up to {FORMAT}")
         return record
 
     def config(self) -> Config:
         self.record()
-        return read_mapping(self.path / CONFIG)
+        return _migrated(read_mapping(self.path / CONFIG))
 
     def summary(self) -> dict[str, Any]:
         path = self.path / SUMMARY

@@ -21,6 +21,7 @@ from planjax.errors import InputError
 
 # Output fields that act on a model's attention. Code 0 is the narrowest span, or remembers.
 SPAN, FORGET = "span", "forget"
+JUDGEMENT = "judgement"  # an input: 1 if the cycle was judged right
 
 ChunkBits = Annotated[int, Ge(1), Le(12)]
 
@@ -131,6 +132,10 @@ class Layout:
         """How many bits at the start of each chunk are outputs."""
         places = [bit.chunk for bit in self._bits if self.fields[bit.field].output]
         return tuple(places.count(chunk) for chunk in range(self.chunks))
+
+    @cached_property
+    def chunk_widths(self) -> tuple[int, ...]:
+        return tuple(np.bincount([bit.chunk for bit in self._bits]).tolist())
 
     def __contains__(self, name: str) -> bool:
         return name in self._index
@@ -294,6 +299,19 @@ class Layout:
         """A model's probability of a one after each prefix, with invalid codes ruled out."""
         return jnp.where(self.uniform(token) > 0, jax.nn.sigmoid(logits), 0.0)
 
+    def bit_losses(
+        self,
+        logits: Float[Array, "*batch prefixes"],
+        token: Token,
+        outcome: Int[Array, "*batch"],
+        weights: Float[Array, "*batch prefixes"] | float = 1.0,
+    ) -> Float[Array, "*batch bits"]:
+        """The log loss, in nats, on each bit of the next chunk."""
+        prefixes, ones = bittree.path(outcome, self.width)
+        weights = jnp.broadcast_to((self.uniform(token) > 0) * weights, logits.shape)
+        logit, weight = (jnp.take_along_axis(x, prefixes, axis=-1) for x in (logits, weights))
+        return jnp.where(weight > 0, weight * jax.nn.softplus(jnp.where(ones, -logit, logit)), 0)
+
     def surprise(
         self,
         logits: Float[Array, "*batch prefixes"],
@@ -302,12 +320,7 @@ class Layout:
         weights: Float[Array, "*batch prefixes"] | float = 1.0,
     ) -> tuple[Float[Array, "*batch"], Float[Array, "*batch"]]:
         """The log loss, in nats, on the output bits and on the input bits of the next chunk."""
-        prefixes, ones = bittree.path(outcome, self.width)
-
-        def along(array: Array) -> Array:
-            return jnp.take_along_axis(jnp.broadcast_to(array, logits.shape), prefixes, axis=-1)
-
-        logit, weight = along(logits), along((self.uniform(token) > 0) * weights)
-        loss = jnp.where(weight > 0, weight * jax.nn.softplus(jnp.where(ones, -logit, logit)), 0)
-        output = along(self.is_output(token))
+        loss = self.bit_losses(logits, token, outcome, weights)
+        output = self.by_phase(np.arange(self.width) < np.c_[list(self.output_bits)], token)
+        output = jnp.broadcast_to(output, loss.shape)
         return loss.sum(-1, where=output), loss.sum(-1, where=~output)

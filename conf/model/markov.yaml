@@ -1,4 +1,6 @@
-# It has no values, so run it with evaluator=reward.
+defaults:
+  - override /evaluator@_global_.evaluator: reward  # it has no values
+
 _target_: planjax.models.Markov
 order: 2  # cycles
 rows: 4096

@@ -1,5 +1,6 @@
 """The agent: three pure functions, `act`, `observe` and `learn`. None calls an environment."""
 
+import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -11,11 +12,15 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from planjax import arrays, settings
 from planjax.agent.control import Control, wide_open, with_cost
+from planjax.agent.explore import Explorer, Random
 from planjax.agent.history import History, Replay
-from planjax.envs import Spec
+from planjax.agent.state import AgentState, Beliefs, Lanes, Memory
+from planjax.agent.training import Training
+from planjax.envs.protocol import Spec
+from planjax.envs.scales import Codebook
 from planjax.errors import InputError
 from planjax.models import Transformer
-from planjax.models.protocol import Context, Learner, Lesson, Params, Prediction, Predictor
+from planjax.models.protocol import Lesson, Params, Prediction, Predictor
 from planjax.search import (
     Decision,
     Evaluator,
@@ -25,58 +30,10 @@ from planjax.search import (
     Search,
     ValueEvaluator,
 )
-from planjax.settings import Count, NonNegative, Positive, Probability, Share, static
-from planjax.stream import FORGET, Layout, Token
+from planjax.stream import FORGET, JUDGEMENT, Layout, Token
 
 _UTILITY_MEMORY = 1000  # cycles over which the mean utility is taken
-
-
-class Training(struct.PyTreeNode):
-    """How an agent spends its life."""
-
-    cycles: Count = 5000  # of experience, summed over lanes
-    lanes: Positive = static(8)
-    steps: Positive = static(4)  # cycles in each lane between rounds of learning
-    updates_per_cycle: NonNegative = 0.25
-    history: Positive = static(2**17)  # cycles kept, summed over lanes
-    recent: Share = 0.1
-    recent_replay: Probability = 0.25
-    explore_start: Probability = 1.0
-    explore_end: Probability = 0.1
-    explore_share: Share = 0.5  # of the life, over which exploration falls
-    explore_weight: Probability = 0.0  # on predicting the outputs that exploration chose
-    open_share: Probability = 0.3  # of the life, for which control outputs are held wide open
-
-
-class Beliefs(NamedTuple):
-    """What an agent has learned: all that it needs to act."""
-
-    params: Params
-    mean_utility: Float[Array, ""]
-
-
-class Lanes(NamedTuple):
-    """Where each lane's stream has got to."""
-
-    context: Context
-    token: Token
-
-
-class Memory(NamedTuple):
-    """What an agent needs only to go on learning."""
-
-    learner: Learner
-    history: History
-    learned: Int[Array, " lanes"]  # the history's length at the last round
-    cycles: Int[Array, ""]  # of experience
-    updates: Int[Array, ""]
-    diverged_at: Int[Array, ""]  # cycles when the loss turned non-finite; -1 if it has not
-
-
-class AgentState(NamedTuple):
-    beliefs: Beliefs
-    lanes: Lanes
-    memory: Memory | None  # None for an agent that does not learn
+_SUPPORT = 0.1  # for an agent that has only a recorded history to go on
 
 
 class Choice(NamedTuple):
@@ -92,9 +49,16 @@ class Surprise(NamedTuple):
     inputs: Float[Array, " lanes"]
 
 
+def sensed(spec: Spec, evaluator: Evaluator | None) -> Spec:
+    """The spec of the stream that an agent with this evaluator sees."""
+    return getattr(evaluator, "senses", lambda spec: spec)(spec)
+
+
 class Agent(struct.PyTreeNode):
     planner: Planner
     training: Training = struct.field(default_factory=Training)
+    explorer: Explorer = struct.field(default_factory=Random)
+    codebook: Codebook | None = None  # a newborn's
 
     @classmethod
     def create(
@@ -105,20 +69,35 @@ class Agent(struct.PyTreeNode):
         search: Search | None = None,
         evaluator: Evaluator | None = None,
         control: Control | None = None,
+        explorer: Explorer | None = None,
         training: Training | None = None,
-        discount: float = Objective.discount,
+        discount: float | None = None,
     ) -> "Agent":
         """An agent that seeks a spec's rewards. Whatever is left out takes its default."""
+        spec = sensed(spec, evaluator)
         model = model or Transformer(spec.layout())
         evaluator = evaluator or (ValueEvaluator() if model.has_values else RewardEvaluator())
         if model.layout != spec.layout(model.layout.chunk_bits):
             raise InputError("the model was built for another layout than the environment's")
-        planner = Planner(
-            model, Objective(spec.utilities(), discount), evaluator, search or Search()
-        )
-        agent = cls(control.install(planner) if control else planner, training or Training())
+        discount = next(d for d in (discount, spec.discount, Objective.discount) if d is not None)
+        objective = Objective(spec.utilities(), discount)
+        planner = Planner(model, objective, evaluator, search or Search())
+        planner = control.install(planner) if control else planner
+        if hasattr(evaluator, "equip"):
+            planner = planner.replace(model=evaluator.equip(planner.model))
+        agent = cls(planner, training or Training(), explorer or Random(), spec.codebook())
         agent.check()
         return agent
+
+    def directed(self, cycles: int) -> "Agent":
+        """This agent, fitted to start from a recorded history of so many cycles."""
+        training, search = self.training, self.planner.search
+        if search.support is None and training.cycles == 0:
+            search = search.replace(support=_SUPPORT)
+        return self.replace(
+            planner=self.planner.replace(search=search),
+            training=training.replace(history=training.history + 2 * cycles),  # for resets too
+        )
 
     @property
     def layout(self) -> Layout:
@@ -131,11 +110,19 @@ class Agent(struct.PyTreeNode):
         for name in ("model", "search", "evaluator"):
             settings.check(f"{name}.", getattr(planner, name))
         settings.check("train.", self.training)
+        settings.check("explore.", self.explorer)
         if planner.evaluator.needs_values and not planner.model.has_values:
             model = type(planner.model).__name__
             raise InputError(
                 f"the evaluator needs leaf values and {model} has none; use evaluator=reward"
             )
+
+    def planner_for(self, beliefs: Beliefs) -> Planner:
+        """The planner, with the rewards that these beliefs have given codes to."""
+        if beliefs.codebook is None:
+            return self.planner
+        utilities = self.planner.objective.utilities | {"reward": beliefs.codebook.rewards}
+        return self.planner.replace(objective=self.planner.objective.replace(utilities=utilities))
 
     def open(self, beliefs: Beliefs, lanes: int) -> AgentState:
         """An agent that acts on `beliefs` in fresh lanes and learns nothing."""
@@ -147,29 +134,20 @@ class Agent(struct.PyTreeNode):
         lanes = self.training.lanes
         params, learner = self.planner.model.init(key)
         history = History.empty(self.layout, lanes, -(-self.training.history // lanes))
-        zero = jnp.zeros((), jnp.int32)
-        memory = Memory(learner, history, history.length, zero, zero, zero - 1)
-        return self.open(Beliefs(params, jnp.zeros(())), lanes)._replace(memory=memory)
+        zero, explorer = jnp.zeros((), jnp.int32), self.explorer.init(self.layout)
+        memory = Memory(learner, history, history.length, zero, zero, zero - 1, explorer)
+        beliefs = Beliefs(params, jnp.zeros(()), self.codebook)
+        return self.open(beliefs, lanes)._replace(memory=memory)
 
-    def _progress(self, memory: Memory) -> Float[Array, ""]:
-        return jnp.minimum(memory.cycles / jnp.maximum(self.training.cycles, 1), 1.0)
+    # Acting
 
-    def exploration(self, state: AgentState) -> ArrayLike:
-        """The chance that a lane's next outputs are random."""
-        if state.memory is None:
-            return 0.0
-        start, end = self.training.explore_start, self.training.explore_end
-        fallen = jnp.minimum(self._progress(state.memory) / self.training.explore_share, 1.0)
-        return start + fallen * (end - start)
-
-    def _advance(self, params: Params, lanes: Lanes, outcome: Array, reset: bool = False) -> Lanes:
+    def _advance(self, params: Params, lanes: Lanes, outcome: Array, reset: Any = False) -> Lanes:
         token = self.layout.push(lanes.token, outcome, reset)
         return Lanes(self.planner.model.advance(params, lanes.context, token), token)
 
     def act(self, state: AgentState, key: PRNGKeyArray) -> Choice:
         """Choose every lane's next outputs, by a search for each chunk that holds some."""
-        (params, mean_utility), lanes, layout = state.beliefs, state.lanes, self.layout
-        fields = [field for field in layout.fields if field.output]
+        (beliefs, lanes, memory), layout = state, self.layout
         phases = sum(bits > 0 for bits in layout.output_bits)
         explore_key, *keys = jax.random.split(key, 1 + phases)
 
@@ -177,111 +155,138 @@ class Agent(struct.PyTreeNode):
         chunks = jnp.zeros_like(lanes.token.chunks)
         for phase in range(phases):
             if decisions:
-                lanes = self._advance(params, lanes, decisions[-1].outcome)
-            decisions.append(
-                self.planner.decide(
-                    params, *lanes, keys[phase], phase=phase, mean_utility=mean_utility
-                )
+                lanes = self._advance(beliefs.params, lanes, decisions[-1].outcome)
+            decision = self.planner_for(beliefs).decide(
+                beliefs.params, *lanes, keys[phase], phase=phase, mean_utility=beliefs.mean_utility
             )
-            chunks = chunks.at[:, phase].set(decisions[-1].outcome)
+            decisions.append(decision)
+            chunks = chunks.at[:, phase].set(decision.outcome)
 
         chosen = layout.decode(chunks)
-        coin, *dice = jax.random.uniform(explore_key, (1 + len(fields), len(chunks)))
-        explored = coin < self.exploration(state)
-        outputs = {
-            field.name: jnp.where(
-                explored, (die * field.size).astype(jnp.int32), chosen[field.name]
-            )
-            for field, die in zip(fields, dice, strict=True)
-        }
-        if state.memory is not None and wide_open(layout):
+        outputs = {field.name: chosen[field.name] for field in layout.fields if field.output}
+        if memory is None:
+            return Choice(outputs, jnp.zeros(len(chunks), bool), tuple(decisions))
+
+        share = self.training.exploration(memory.cycles)
+        proposed, explored = self.explorer.propose(
+            layout, memory.explorer, state.lanes.token, share, explore_key
+        )
+        outputs = arrays.where(explored, proposed, outputs)
+        if wide := wide_open(layout):
             # Attention is worth nothing until the model has learned to use it, so an agent that
             # had to pay from birth would close it before finding out.
-            held = self._progress(state.memory) < self.training.open_share
-            outputs |= {
-                k: jnp.where(held, code, outputs[k]) for k, code in wide_open(layout).items()
-            }
+            held = self.training.progress(memory.cycles) < self.training.open_share
+            outputs |= {name: jnp.where(held, code, outputs[name]) for name, code in wide.items()}
             explored |= held
         return Choice(outputs, explored, tuple(decisions))
 
-    def _read(
-        self, params: Params, lanes: Lanes, chunks: Array, reset: bool
-    ) -> tuple[Lanes, Surprise]:
-        def read(lanes: Lanes, outcome: Array) -> tuple[Lanes, Any]:
-            logits = self.planner.model.predict(params, lanes.context).logits
-            nats = self.layout.surprise(logits, lanes.token, outcome)
-            return self._advance(params, lanes, outcome, reset), nats
+    # Observing
 
-        lanes, nats = jax.lax.scan(read, lanes, chunks.T)
-        return lanes, Surprise(*(part.sum(0) / np.log(2) for part in nats))
+    def read(
+        self,
+        state: AgentState,
+        chunks: Int[Array, "lanes chunks"],
+        reset: ArrayLike,
+        output_weight: ArrayLike,
+        where: Bool[Array, " lanes"] | None,
+        lived: ArrayLike,
+    ) -> tuple[AgentState, Surprise]:
+        """Add a cycle to some lanes, or to all. `lived` counts the cycles so far, with these."""
+        (beliefs, lanes, memory), planner = state, self.planner_for(state.beliefs)
+
+        def read(lanes: Lanes, outcome: Array) -> tuple[Lanes, Any]:
+            prediction = planner.model.predict(beliefs.params, lanes.context)
+            nats = self.layout.surprise(prediction.logits, lanes.token, outcome)
+            added = arrays.take(planner.added_utility(lanes.token, prediction, 0.0), outcome)
+            return self._advance(beliefs.params, lanes, outcome, reset), (nats, added)
+
+        after, (nats, added) = jax.lax.scan(read, lanes, chunks.T)
+        lanes = after if where is None else arrays.where(where, after, lanes)
+        if memory is not None:
+            codes = self.layout.decode(chunks)
+            where = jnp.ones(len(chunks), bool) if where is None else where
+            forgets = codes.get(FORGET, 0)
+            history = memory.history.append(chunks, reset, forgets, output_weight * where, where)
+            memory = memory._replace(history=history)
+            if reset is not True:
+                utility = planner.objective.of_cycle(codes) + (0 if added is None else added.sum(0))
+                counted = where & ~jnp.asarray(reset)
+                gap = (utility - beliefs.mean_utility).sum(where=counted)
+                gap /= jnp.maximum(jnp.minimum(lived, _UTILITY_MEMORY), len(chunks))
+                beliefs = beliefs._replace(mean_utility=beliefs.mean_utility + gap)
+        surprise = Surprise(*(part.sum(0) / np.log(2) for part in nats))
+        return AgentState(beliefs, lanes, memory), surprise
 
     def observe(
         self, state: AgentState, codes: Mapping[str, Array], explored: ArrayLike = False
     ) -> tuple[AgentState, Surprise]:
         """Add a cycle of experience, given the codes of its outputs and inputs, to every lane."""
-        beliefs, lanes, memory = state
-        codes = with_cost(codes)
-        chunks = self.layout.encode(codes)
-        lanes, surprise = self._read(beliefs.params, lanes, chunks, reset=False)
-        if memory is None:
-            return AgentState(beliefs, lanes, None), surprise
-
-        everywhere = jnp.ones(len(chunks), bool)
-        weight = jnp.where(explored, self.training.explore_weight, 1.0) * everywhere
-        history = memory.history.append(chunks, False, codes.get(FORGET, 0), weight, everywhere)
-        memory = memory._replace(history=history, cycles=memory.cycles + len(chunks))
-        gap = self.planner.objective.of_cycle(codes).mean() - beliefs.mean_utility
-        rate = jnp.minimum(len(chunks) / jnp.minimum(memory.cycles, _UTILITY_MEMORY), 1.0)
-        beliefs = beliefs._replace(mean_utility=beliefs.mean_utility + rate * gap)
-        return AgentState(beliefs, lanes, memory), surprise
+        # No one judges an agent's own cycles, and it goes on as if they were right.
+        chunks, lived = self.layout.encode({JUDGEMENT: 1, **with_cost(codes)}), jnp.int32(0)
+        if state.memory is not None:
+            lived = state.memory.cycles + len(chunks)
+            state = state._replace(memory=state.memory._replace(cycles=lived))
+        weight = jnp.where(explored, self.training.explore_weight, 1.0)
+        return self.read(state, chunks, False, weight, None, lived)
 
     def observe_reset(
         self, state: AgentState, codes: Mapping[str, Array], where: Bool[Array, " lanes"]
     ) -> AgentState:
         """Open an episode in some lanes, given the codes of its first observation."""
-        beliefs, lanes, memory = state
-        chunks = jnp.broadcast_to(self.layout.encode(codes), lanes.token.chunks.shape)
-        opened, _ = self._read(beliefs.params, lanes, chunks, reset=True)
-        if memory is not None:
-            history = memory.history.append(chunks, True, 0, jnp.zeros(len(chunks)), where)
-            memory = memory._replace(history=history)
-        return AgentState(beliefs, arrays.where(where, opened, lanes), memory)
+        chunks = jnp.broadcast_to(self.layout.encode(codes), state.lanes.token.chunks.shape)
+        return self.read(state, chunks, True, 0.0, where, 0)[0]
 
-    def _back_up(self, prediction: Prediction, token: Token) -> Float[Array, "*batch"]:
-        assert prediction.values is not None
-        p_one = self.layout.p_one(prediction.logits, token)
-        return self.planner.values(token, p_one, prediction.values)[..., 0]
+    # Learning
 
-    def learn(self, state: AgentState, key: PRNGKeyArray) -> tuple[AgentState, Float[Array, ""]]:
-        """Learn from the history, at least every `training.steps` cycles. Returns the loss too.
-
-        If the loss is not finite, the agent keeps what it had learned before and learns no more.
-        """
-        (beliefs, lanes, memory), training, model = state, self.training, self.planner.model
+    def lesson(self, state: AgentState, key: PRNGKeyArray) -> Lesson:
+        """The round of learning that is due."""
+        (beliefs, lanes, memory), training = state, self.training
         assert memory is not None
-        replay = Replay(self.layout, memory.history, training.recent, training.recent_replay)
-        due = jnp.asarray(memory.cycles * training.updates_per_cycle).astype(jnp.int32)
-        lesson = Lesson(
-            key=key,
-            experience=replay,
-            fresh=memory.history.length - memory.learned,
-            most_fresh=2 * training.steps + 1,  # a reset can follow every step, and opens the lane
-            updates=due - memory.updates,
-            progress=self._progress(memory),
-            utility_scale=self.planner.objective.scale,
-            back_up=self._back_up if self.planner.evaluator.needs_values else None,
-        )
-        params, learner, loss = model.learn(beliefs.params, memory.learner, lesson)
+        planner, history = self.planner_for(beliefs), memory.history
 
-        healthy = (memory.diverged_at < 0) & jnp.isfinite(loss)
-        params, learner = arrays.where(healthy, (params, learner), (beliefs.params, memory.learner))
+        def back_up(prediction: Prediction, token: Token) -> Float[Array, "*batch"]:
+            assert prediction.values is not None
+            p_one = self.layout.p_one(prediction.logits, token)
+            return planner.values(token, p_one, prediction.values)[..., 0]
+
+        return Lesson(
+            key=key,
+            experience=Replay(self.layout, history, training.recent, training.recent_replay),
+            fresh=history.length - memory.learned,
+            most_fresh=2 * training.steps + 1,  # a reset can follow every step, and opens the lane
+            cycles=jnp.minimum(history.length, history.capacity).sum(),
+            updates=training.updates(memory.cycles) - memory.updates,
+            progress=training.progress(memory.cycles),
+            utility_scale=planner.objective.scale,
+            utility=planner.objective.of_cycle,
+            mean_utility=beliefs.mean_utility,
+            discount=planner.objective.discount,
+            context=lanes.context,
+            recorded=False,
+            back_up=back_up if planner.evaluator.needs_values else None,
+        )
+
+    def take(self, state: AgentState, lesson: Lesson) -> tuple[AgentState, Float[Array, ""]]:
+        """Learn a lesson. If its loss is not finite, keep what was known and learn no more."""
+        (beliefs, lanes, memory), model = state, self.planner.model
+        assert memory is not None
+        params, learner, loss = model.learn(beliefs.params, memory.learner, lesson)
+        if not isinstance(loss, float) or not math.isfinite(loss):
+            was_healthy = memory.diverged_at < 0
+            healthy = was_healthy & jnp.isfinite(loss)
+            before = beliefs.params, memory.learner
+            params, learner = arrays.where(healthy, (params, learner), before)
+            diverged_at = jnp.where(was_healthy & ~healthy, memory.cycles, memory.diverged_at)
+            memory = memory._replace(diverged_at=diverged_at)
         memory = memory._replace(
             learner=learner,
             learned=memory.history.length,
-            updates=due,
-            diverged_at=jnp.where(
-                healthy | (memory.diverged_at >= 0), memory.diverged_at, memory.cycles
-            ),
+            updates=self.training.updates(memory.cycles),
+            explorer=self.explorer.learn(self.layout, memory.explorer, lesson),
         )
-        lanes = lanes._replace(context=model.refresh(params, lanes.context, replay))
-        return AgentState(beliefs._replace(params=params), lanes, memory), loss
+        lanes = lanes._replace(context=model.refresh(params, lanes.context, lesson.experience))
+        return AgentState(beliefs._replace(params=params), lanes, memory), jnp.asarray(loss)
+
+    def learn(self, state: AgentState, key: PRNGKeyArray) -> tuple[AgentState, Float[Array, ""]]:
+        """Learn from the history, at least every `training.steps` cycles. Returns the loss too."""
+        return self.take(state, self.lesson(state, key))

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
@@ -12,12 +12,15 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from planjax import settings
-from planjax.agent import driver, evaluation
-from planjax.agent.agent import Agent, Beliefs
+from planjax.agent import driver, evaluation, study
+from planjax.agent.agent import Agent
 from planjax.agent.driver import Life
 from planjax.agent.evaluation import Evaluation
+from planjax.agent.state import Beliefs
+from planjax.envs.batch import World, lanes_of
 from planjax.envs.conformance import check_shapes, refuse_violations
-from planjax.envs.protocol import Env
+from planjax.errors import InputError
+from planjax.recording import Recording
 
 _EVERYWHERE, _BY_SEED = PartitionSpec(), PartitionSpec("seed")
 
@@ -30,7 +33,21 @@ class _Identity:
     held: Any = dataclasses.field(compare=False)
 
 
-@functools.lru_cache(maxsize=12)
+def _transcribe(env: World, agent: Agent, recording: Recording, life: Life) -> tuple[Any, Life]:
+    state = life.scene.agent
+    transcript, beliefs = study.transcribe(env.spec, agent, recording, state.beliefs)
+    return transcript, life.with_agent(state._replace(beliefs=beliefs))
+
+
+def _study(
+    env: World, agent: Agent, stretch: Any, updates: Any, transcript: Any, life: Life
+) -> tuple[Any, Life]:
+    key = jax.random.fold_in(life.key, 2)  # living splits off the first two
+    state = study.study(agent, stretch, updates, transcript, life.scene.agent, key)
+    return transcript, life.with_agent(state)
+
+
+@functools.lru_cache(maxsize=24)
 def _over_seeds(function: Callable[..., Any], env: _Identity, mesh: Mesh, *static: int) -> Any:
     """`function(env, *static, *shared, *own)`, where each seed has its `own` arguments."""
 
@@ -54,7 +71,7 @@ def _over_seeds(function: Callable[..., Any], env: _Identity, mesh: Mesh, *stati
         sharded,
         in_shardings=(NamedSharding(mesh, _EVERYWHERE), NamedSharding(mesh, _BY_SEED)),
         out_shardings=NamedSharding(mesh, _BY_SEED),
-        donate_argnums=(1,) if function is driver.live else (),
+        donate_argnums=(1,) if function in (driver.live, _study) else (),
     )
 
 
@@ -67,7 +84,7 @@ class Cohort:
 
     def __init__(
         self,
-        env: Env,
+        env: World,
         agent: Agent,
         scoring: Evaluation,
         seeds: Sequence[int],
@@ -78,7 +95,11 @@ class Cohort:
         settings.check("eval.", scoring)
         check_shapes(env)
         self.env, self.agent, self.scoring, self.seeds = env, agent, scoring, list(seeds)
-        each = -(-len(seeds) // jax.local_device_count())
+        # A world on the host is known by its seed, so no seed may run twice, even as padding.
+        self.on_host = lanes_of(env).on_host
+        if self.on_host and len(set(seeds)) < len(seeds):
+            raise InputError("in an environment on the host, each seed can be named only once")
+        each = -(-len(seeds) // (1 if self.on_host else jax.local_device_count()))
         devices = jax.local_devices()[: -(-len(seeds) // each)]
         self._mesh = Mesh(np.array(devices), ("seed",))
         self._padded = np.resize(np.arange(len(seeds)), each * len(devices))
@@ -131,7 +152,8 @@ class Cohort:
 
     def peak_bytes(self, *, training: bool = True) -> int:
         """Compile, and return the most memory that a program needs on one device."""
-        programs = [self._live, self._begin, self._play] if training else [self._play]
+        programs = [self._live] if training and self.agent.training.cycles else []
+        programs += [self._begin, self._play] if training else [self._play]
         uses = [program.result().memory_analysis() for program in programs]
         return max(use.argument_size_in_bytes + use.temp_size_in_bytes for use in uses)
 
@@ -139,6 +161,19 @@ class Cohort:
 
     def begin(self) -> Life:
         return self._begin.result()((self._shared,), (self._seeds,))
+
+    def restart(self, life: Life, step: int) -> Life:
+        return self._program(driver.restart)((self._shared, step), (life, self._seeds))
+
+    def study(
+        self, life: Life, recording: Recording, updates: int, stretches: Iterable[tuple[int, int]]
+    ) -> Iterator[Life]:
+        """Go through ranges of the rounds of a recorded history. Each life is used up in turn."""
+        transcript, life = self._program(_transcribe)((self._shared, recording), (life,))
+        for stretch in stretches:
+            shared = self._shared, stretch, updates
+            transcript, life = self._program(_study)(shared, (transcript, life))
+            yield jax.block_until_ready(life)
 
     def live(self, life: Life, start: int, stop: int) -> tuple[Life, dict[str, np.ndarray]]:
         """Train through a range of steps. `life` is used up. Returns each seed's sums too."""

@@ -1,15 +1,16 @@
-"""Runs one agent in a JAX environment, wholly on the device."""
+"""Runs one agent in an environment, as one compiled program."""
 
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt32
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, UInt32
 
-from planjax import arrays
-from planjax.agent.agent import Agent, AgentState, Choice
+from planjax.agent.agent import Agent, Choice
 from planjax.agent.control import is_on, price
-from planjax.envs.protocol import VIOLATIONS, Env, Step
+from planjax.agent.state import AgentState
+from planjax.envs.batch import Opening, World, lanes_of
+from planjax.envs.protocol import VIOLATIONS, Step
 from planjax.search import Stop
 
 Sums = dict[str, Float[Array, "..."]]
@@ -20,6 +21,7 @@ _MEASURES = (
     "cycles",
     "reward",
     "returns",
+    "squared_returns",
     "episodes",
     "input_bits",
     "output_bits",
@@ -42,6 +44,9 @@ class Life(NamedTuple):
     scene: Scene
     key: UInt32[Array, "2"]  # each step and round folds its own number into it
 
+    def with_agent(self, state: AgentState) -> "Life":
+        return self._replace(scene=self.scene._replace(agent=state))
+
 
 class Cycle(NamedTuple):
     """What happened in one cycle of every lane."""
@@ -52,31 +57,31 @@ class Cycle(NamedTuple):
     sums: tuple[Sums, Sums]  # each lane's measures, and its violations of the environment's spec
 
 
-def _reset(env: Env, agent: Agent, scene: Scene, key: PRNGKeyArray, where: Array) -> Scene:
-    world, observation = jax.vmap(env.reset)(jax.random.split(key, len(where)))
-    codes = env.spec.codes(Step(observation, jnp.zeros(len(where))))
+def _reset(env: World, agent: Agent, scene: Scene, opening: Opening, where: Array) -> Scene:
+    codes = env.spec.codes(Step(opening[1], jnp.zeros(len(where))))
     del codes["reward"]  # a reset cycle has none
-    return Scene(
-        agent.observe_reset(scene.agent, codes, where),
-        world if scene.world is None else arrays.where(where, world, scene.world),
-        jnp.where(where, 0.0, scene.episode_return),
-    )
+    state = agent.observe_reset(scene.agent, codes, where)
+    return Scene(state, opening[0], jnp.where(where, 0.0, scene.episode_return))
 
 
-def open_scene(env: Env, agent: Agent, state: AgentState, key: PRNGKeyArray) -> Scene:
+def open_scene(env: World, agent: Agent, state: AgentState, key: PRNGKeyArray) -> Scene:
     """Start every lane with a reset cycle."""
     lanes = len(state.lanes.token.phase)
-    return _reset(env, agent, Scene(state, None, jnp.zeros(lanes)), key, jnp.ones(lanes, bool))
+    scene, opening = Scene(state, None, jnp.zeros(lanes)), lanes_of(env).open(key, lanes)
+    return _reset(env, agent, scene, opening, jnp.ones(lanes, bool))
 
 
-def cycle(env: Env, agent: Agent, scene: Scene, key: PRNGKeyArray) -> tuple[Scene, Cycle]:
+def cycle(env: World, agent: Agent, scene: Scene, key: PRNGKeyArray) -> tuple[Scene, Cycle]:
     """One cycle of experience in every lane, then a reset cycle where that ended an episode."""
     act_key, step_key, reset_key = jax.random.split(key, 3)
     choice = agent.act(scene.agent, act_key)
-    step_keys = jax.random.split(step_key, len(choice.explored))
-    world, step = jax.vmap(env.step)(step_keys, scene.world, choice.outputs["action"])
-    codes = choice.outputs | env.spec.codes(step)
-    state, surprise = agent.observe(scene.agent, codes, choice.explored)
+    world, step = lanes_of(env).step(step_key, scene.world, choice.outputs["action"])
+    state, codes = scene.agent, choice.outputs | env.spec.codes(step)
+    if state.beliefs.codebook is not None:
+        codebook = state.beliefs.codebook.admit(step.reward, env.spec.reward_tolerance)
+        state = state._replace(beliefs=state.beliefs._replace(codebook=codebook))
+        codes["reward"] = codebook.nearest(step.reward)
+    state, surprise = agent.observe(state, codes, choice.explored)
 
     ended = step.ended
     scene = Scene(state, world, scene.episode_return + step.reward)
@@ -86,6 +91,7 @@ def cycle(env: Env, agent: Agent, scene: Scene, key: PRNGKeyArray) -> tuple[Scen
         "reward": step.reward,
         "price": price(agent.planner.objective, codes),
         "returns": scene.episode_return * ended,
+        "squared_returns": scene.episode_return**2 * ended,
         "episodes": ended,
         "input_bits": surprise.inputs,
         "output_bits": surprise.outputs * ~choice.explored,
@@ -97,7 +103,7 @@ def cycle(env: Env, agent: Agent, scene: Scene, key: PRNGKeyArray) -> tuple[Scen
         **{name: (effort.stop == stop).mean(0) for name, stop in _STOPS.items()},
     }
     if env.spec.episodic:
-        scene = _reset(env, agent, scene, reset_key, ended)
+        scene = _reset(env, agent, scene, lanes_of(env).reopen(reset_key, world, ended), ended)
     as_floats = jax.tree.map(
         lambda x: jnp.zeros(len(ended)) + x, (measures, env.spec.violations(step))
     )
@@ -115,13 +121,22 @@ def seed_keys(seed: Int[Array, ""]) -> PRNGKeyArray:
     return jax.random.split(jax.random.PRNGKey(seed), 4)
 
 
-def begin(env: Env, agent: Agent, seed: Int[Array, ""]) -> Life:
+def begin(env: World, agent: Agent, seed: Int[Array, ""]) -> Life:
     weights_key, reset_key, key, _ = seed_keys(seed)
     return Life(open_scene(env, agent, agent.init(weights_key), reset_key), key)
 
 
+def restart(env: World, agent: Agent, step: ArrayLike, life: Life, seed: Array) -> Life:
+    """Go on in fresh episodes, from a life whose worlds are lost or were never entered."""
+    state = life.scene.agent
+    assert state.memory is not None
+    memory = state.memory._replace(history=state.memory.history.truncated(agent.layout))
+    key = jax.random.fold_in(seed_keys(seed)[1], step)
+    return life._replace(scene=open_scene(env, agent, state._replace(memory=memory), key))
+
+
 def live(
-    env: Env, agent: Agent, stretch: tuple[int, int], life: Life
+    env: World, agent: Agent, stretch: tuple[int, int], life: Life
 ) -> tuple[Life, tuple[Sums, Sums]]:
     """Live through a range of each lane's steps, learning every few, and sum what happened."""
     (start, stop), steps = stretch, agent.training.steps

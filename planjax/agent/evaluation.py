@@ -6,15 +6,17 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from planjax.agent import driver
-from planjax.agent.agent import Agent, Beliefs
+from planjax.agent.agent import Agent
 from planjax.agent.driver import Scene, Sums
-from planjax.envs.protocol import Env
+from planjax.agent.state import Beliefs
+from planjax.envs.batch import World
 from planjax.settings import Count, Positive
 
 _STRIP = 128  # cycles
+_EPISODES = 16  # of each lane, whose returns are kept apart
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,7 +36,7 @@ class Schedule(NamedTuple):
     overtime: int
 
 
-def schedule(env: Env, evaluation: Evaluation, cycles: int) -> Schedule:
+def schedule(env: World, evaluation: Evaluation, cycles: int) -> Schedule:
     steps = -(-cycles // evaluation.lanes)
     return (
         Schedule(0, steps, evaluation.overtime)
@@ -44,7 +46,7 @@ def schedule(env: Env, evaluation: Evaluation, cycles: int) -> Schedule:
 
 
 def open_evaluation(
-    env: Env, agent: Agent, beliefs: Beliefs, seed: Array, lanes: int
+    env: World, agent: Agent, beliefs: Beliefs, seed: Array, lanes: int
 ) -> tuple[Scene, Array]:
     """Fresh lanes on the seed's own evaluation stream, and the key that their steps fold into."""
     reset_key, key = jax.random.split(driver.seed_keys(seed)[-1])
@@ -55,11 +57,12 @@ class Played(NamedTuple):
     measures: Sums  # of each lane
     violations: Sums
     strip: Sums  # the first scored cycles of the first lane
+    returns: Float[Array, "lanes episodes"]  # of each lane's first episodes; NaN if unfinished
     steps: Int[Array, ""]
 
 
 def play(
-    env: Env, lanes: int, agent: Agent, schedule: Schedule, beliefs: Beliefs, seed: Array
+    env: World, lanes: int, agent: Agent, schedule: Schedule, beliefs: Beliefs, seed: Array
 ) -> Played:
     """Play an evaluation, in which every episode that starts on schedule goes on to its end.
 
@@ -75,9 +78,13 @@ def play(
         )
 
     def step(carry: tuple[Scene, Array, Played]) -> tuple[Scene, Array, Played]:
-        scene, scored, (measures, violations, strip, time) = carry
+        scene, scored, (measures, violations, strip, returns, time) = carry
         scene, happened = driver.cycle(env, agent, scene, jax.random.fold_in(key, time))
         counts = scored & (time >= schedule.warm_up)
+        closed = (counts & happened.ended)[:, None] & (
+            measures["episodes"][:, None] == np.arange(_EPISODES)
+        )
+        returns = jnp.where(closed, happened.sums[0]["returns"][:, None], returns)
         measures, violations = jax.tree.map(
             lambda total, x: total + counts * x, (measures, violations), happened.sums
         )
@@ -88,14 +95,18 @@ def play(
         return (
             scene,
             scored & ~(happened.ended & (time + 1 >= end)),
-            Played(measures, violations, strip, time + 1),
+            Played(measures, violations, strip, returns, time + 1),
         )
 
     strip = dict.fromkeys(("cycles", "control_on", "reward"), jnp.zeros(_STRIP))
-    start = scene, jnp.ones(lanes, bool), Played(*driver.no_sums(lanes), strip, jnp.int32(0))
+    nothing = Played(
+        *driver.no_sums(lanes), strip, jnp.full((lanes, _EPISODES), jnp.nan), jnp.int32(0)
+    )
+    start = scene, jnp.ones(lanes, bool), nothing
     scene, cut_short, played = jax.lax.while_loop(unfinished, step, start)
     # An episode that outlasts the overtime counts with what it has earned.
     played.measures["returns"] += cut_short * scene.episode_return
+    played.measures["squared_returns"] += cut_short * scene.episode_return**2
     played.measures["episodes"] += cut_short
     played.measures["unfinished"] = cut_short
     return played
@@ -118,6 +129,8 @@ def summarise(sums: dict[str, Any], episodic: bool) -> dict[str, Any]:
         result["eval_return"], result["eval_return_stderr"] = _ratio(
             sums["returns"], sums["episodes"]
         )
+        squared = sums["squared_returns"].sum() / sums["episodes"].sum()
+        result["eval_return_spread"] = max(float(squared) - result["eval_return"] ** 2, 0) ** 0.5
         result["eval_episodes"] = int(sums["episodes"].sum())
         result["eval_unfinished_episodes"] = int(sums["unfinished"].sum())
     for name in driver.EFFORT:

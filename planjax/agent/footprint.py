@@ -35,6 +35,7 @@ def needs(agent: Agent, evaluation: Evaluation) -> dict[str, int]:
 
     def shapes(key: jax.Array) -> tuple[Any, ...]:
         params, learner = model.init(key)
+        learner = learner, agent.explorer.init(agent.layout)
         context = model.start(params, 1)
         return (params, learner), context, model.plant(params, context, 1, plan.depth)
 

@@ -6,7 +6,7 @@ from flax import struct
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, UInt16
 
 from planjax.models.protocol import Window
-from planjax.stream import Layout
+from planjax.stream import End, Layout
 
 
 class History(struct.PyTreeNode):
@@ -38,7 +38,7 @@ class History(struct.PyTreeNode):
     def append(
         self,
         chunks: Int[Array, "lanes chunks"],
-        reset: bool,
+        reset: ArrayLike,
         forgets: ArrayLike,
         output_weight: Float[Array, " lanes"],
         where: Bool[Array, " lanes"],
@@ -58,6 +58,13 @@ class History(struct.PyTreeNode):
             remembered=self.remembered.at[at_clock].set(self.length, mode="drop"),
         )
 
+    def truncated(self, layout: Layout) -> "History":
+        """With each lane's episode cut short after its last cycle, if it was under way."""
+        at = jnp.arange(len(self.length)), (self.length - 1) % self.capacity
+        going = layout.decode(self.chunks[at].astype(jnp.int32)).get("end", 0) == End.CONTINUE
+        end = layout.encode({"end": (going & ~self.reset[at]) * int(End.TRUNCATED)})
+        return self.replace(chunks=self.chunks.at[at].add(end.astype(jnp.uint16)))
+
 
 class Replay(struct.PyTreeNode):
     """A history as a model's `Experience`.
@@ -70,6 +77,7 @@ class Replay(struct.PyTreeNode):
     history: History
     recent: float  # the share of the history that counts as recent
     recent_replay: float  # the share of windows that end there
+    offset: Int[Array, "lanes capacity"] | None = None  # added to each cycle's positions
 
     def _windows(self, lane: Array, end: Int[Array, " batch"], cycles: int, run_in: int) -> Window:
         history, per_cycle, lane = self.history, self.layout.chunks, lane[:, None]
@@ -94,6 +102,8 @@ class Replay(struct.PyTreeNode):
         age = (length - 1 - time) / jnp.minimum(length, history.capacity)
         fading = jnp.where(self.recent < 1, jnp.exp(-age / self.recent), 1.0)
         position = at(history.clock, time)[..., None] * per_cycle + jnp.arange(per_cycle)
+        if self.offset is not None:
+            position += at(self.offset, time)[..., None]
         return Window(
             token=self.layout.tokens(chunks(time), chunks(time - 1), at(history.reset, time)),
             outcome=chunks(time).reshape(len(lane), -1),

@@ -1,5 +1,6 @@
 """Environments: the protocol, its check, the tabular engine and the built-in worlds."""
 
+from planjax.envs.adapters import Gymnax, gymnasium
 from planjax.envs.classic import (
     biased_rps,
     cheese_maze,
@@ -10,16 +11,23 @@ from planjax.envs.classic import (
     tiger,
 )
 from planjax.envs.conformance import check_env
+from planjax.envs.dark_room import DarkRoom
+from planjax.envs.hosted import Hosted
 from planjax.envs.mazes import maze
 from planjax.envs.memory import Recall, TMaze
 from planjax.envs.pacman import Pacman
+from planjax.envs.pomdp_file import pomdp
+from planjax.envs.probes import TwoBoxes, deep_sea, gambles
 from planjax.envs.protocol import Env, Spec, Step
 from planjax.envs.tabular import Branch, Tabular
 from planjax.envs.tictactoe import TicTacToe
 
 __all__ = [
     "Branch",
+    "DarkRoom",
     "Env",
+    "Gymnax",
+    "Hosted",
     "Pacman",
     "Recall",
     "Spec",
@@ -27,13 +35,18 @@ __all__ = [
     "TMaze",
     "Tabular",
     "TicTacToe",
+    "TwoBoxes",
     "biased_rps",
     "check_env",
     "cheese_maze",
+    "deep_sea",
     "extended_tiger",
+    "gambles",
     "grid_4x4",
+    "gymnasium",
     "kuhn_poker",
     "maze",
     "maze_1d",
+    "pomdp",
     "tiger",
 ]

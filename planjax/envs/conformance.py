@@ -6,16 +6,20 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
-from planjax import arrays
-from planjax.envs.protocol import Env, Spec, Step
+from planjax.envs.batch import Batch, World, lanes_of
+from planjax.envs.protocol import Spec, Step
 from planjax.errors import InputError
 
 
-def check_shapes(env: Env) -> None:
+def check_shapes(env: World) -> None:
     """The part of `check_env` that needs no compiling."""
     name = type(env).__name__
     if not isinstance(getattr(env, "spec", None), Spec):
         raise InputError(f"{name}.spec must be a planjax.Spec")
+    if env.spec.actions < 2:
+        raise InputError(f"an environment needs at least two actions, not {env.spec.actions}")
+    if isinstance(env, Batch):
+        return
     key = jax.ShapeDtypeStruct((2,), jnp.uint32)
     state, first = jax.eval_shape(env.reset, key)
     after, step = jax.eval_shape(env.step, key, state, jax.ShapeDtypeStruct((), jnp.int32))
@@ -40,35 +44,40 @@ def check_shapes(env: Env) -> None:
             raise InputError(f"{name}'s {part} is {form(found)}, but its spec calls for {wanted}")
 
 
-def refuse_violations(env: Env, counts: dict[str, Any]) -> None:
-    """Raise if any of `Spec.violations` was counted."""
+def refuse_violations(env: World, counts: dict[str, Any]) -> None:
+    """Raise if any of `Spec.violations` was counted, or if a world on the host failed."""
+    if isinstance(env, Batch) and (failure := env.failure):
+        env.failure = None
+        if isinstance(failure, KeyboardInterrupt | InputError):
+            raise failure
+        raise InputError(f"the environment raised {type(failure).__name__}: {failure}") from failure
     for violation, count in counts.items():
         if count.any():
             raise InputError(f"{type(env).__name__} produced {violation}")
 
 
-def random_play(env: Env, key: PRNGKeyArray, steps: int) -> tuple[Array, Step]:
-    """The first observation and the steps of one lane under uniformly random actions."""
+def random_play(env: World, key: PRNGKeyArray, lanes: int, steps: int) -> tuple[Array, Step]:
+    """Each lane's first observation, and its steps under uniformly random actions, time first."""
+    batch = lanes_of(env)
 
-    def play(state: Any, key: PRNGKeyArray) -> tuple[Any, Step]:
+    def play(worlds: Any, key: PRNGKeyArray) -> tuple[Any, Step]:
         action_key, step_key, reset_key = jax.random.split(key, 3)
-        state, step = env.step(
-            step_key, state, jax.random.randint(action_key, (), 0, env.spec.actions)
-        )
-        return arrays.where(step.ended, env.reset(reset_key)[0], state), step
+        action = jax.random.randint(action_key, (lanes,), 0, env.spec.actions)
+        worlds, step = batch.step(step_key, worlds, action)
+        return batch.reopen(reset_key, worlds, step.ended)[0], step
 
     reset_key, key = jax.random.split(key)
-    state, first = env.reset(reset_key)
-    return first, jax.lax.scan(play, state, jax.random.split(key, steps))[1]
+    worlds, first = batch.open(reset_key, lanes)
+    return first, jax.lax.scan(play, worlds, jax.random.split(key, steps))[1]
 
 
-def check_env(env: Env, *, lanes: int = 16, steps: int = 256) -> None:
+def check_env(env: World, *, lanes: int = 16, steps: int = 256) -> None:
     """Play at random under `jit` and `vmap`, and raise `InputError` at the first broken promise."""
     check_shapes(env)
-    keys = jax.random.split(jax.random.PRNGKey(0), lanes)
     # Each call traces anew, which shows up randomness or state that lives outside the arguments.
     once, again = (
-        jax.jit(jax.vmap(lambda key: random_play(env, key, steps)))(keys) for _ in range(2)
+        jax.device_get(jax.jit(lambda: random_play(env, jax.random.PRNGKey(0), lanes, steps))())
+        for _ in range(2)
     )
     first, played = once
     refuse_violations(env, env.spec.violations(played))

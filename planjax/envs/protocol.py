@@ -7,8 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
+from planjax.envs.scales import Codebook, Scale
 from planjax.errors import InputError
-from planjax.stream import End, Field, Layout
+from planjax.stream import JUDGEMENT, End, Field, Layout
 
 State = Any
 Flag = Bool[Array, "*batch"] | bool
@@ -46,12 +47,19 @@ class Spec:
     warm_up: int = 0  # cycles from a reset until the rewards on offer are typical
     random_score: float | None = None  # the score of uniformly random play, if known
     best_score: float | None = None  # the optimum, or the reference that reports normalise by
+    discount: float | None = None  # the task's own, if it has one
+    # If `rewards` may be incomplete: how many codes are left for rewards farther than the tolerance
+    # from every other. After those, a reward takes the nearest code.
+    spare_rewards: int | None = None
+    reward_tolerance: float = 0.0
+    # What codes stand for in a file. By default, themselves.
+    action_scales: tuple[Scale, ...] = ()
+    observation_scales: tuple[Scale, ...] = ()
+    judged: bool = False  # whether a cycle ends with a bit that says if it was right
 
     def __post_init__(self) -> None:
         for name in ("observations", "rewards", "action_names", "observation_names"):
             object.__setattr__(self, name, tuple(getattr(self, name)))
-        if self.actions < 2:
-            raise InputError(f"an environment needs at least two actions, not {self.actions}")
         if not self.rewards or not np.isfinite(self.rewards).all():
             raise InputError(
                 f"an environment must list its rewards as finite numbers: {self.rewards}"
@@ -61,16 +69,29 @@ class Spec:
                 f"{len(self.action_names)} names were given for {self.actions} actions"
             )
 
+    def scales(self, name: str) -> tuple[Scale, ...]:
+        """Of the dimensions of the `action` or the `observation`."""
+        if name == "action":
+            return self.action_scales or (Scale(self.actions),)
+        return self.observation_scales or tuple(map(Scale, self.observations))
+
+    def codebook(self) -> Codebook | None:
+        """What a newborn agent knows of the rewards, if there is more to find out."""
+        return None if self.spare_rewards is None else Codebook.of(self.rewards, self.spare_rewards)
+
     def layout(self, chunk_bits: int = 8) -> Layout:
-        fields = [Field("action", self.actions, output=True), Field("reward", len(self.rewards))]
+        rewards = len(self.rewards) + (self.spare_rewards or 0)
+        fields = [Field("action", self.actions, output=True), Field("reward", rewards)]
         if self.episodic:
             fields.append(Field("end", len(End)))
         fields += [Field(f"observation.{i}", size) for i, size in enumerate(self.observations)]
+        fields += [Field(JUDGEMENT, 2)] * self.judged
         return Layout(tuple(fields), chunk_bits)
 
     def utilities(self) -> dict[str, ArrayLike]:
         """What each code is worth."""
-        return {"reward": np.array(self.rewards, np.float32)}
+        rewards = np.pad(np.array(self.rewards, np.float32), (0, self.spare_rewards or 0))
+        return {"reward": rewards} | ({JUDGEMENT: np.zeros(2, np.float32)} if self.judged else {})
 
     def codes(self, step: Step) -> dict[str, Int[Array, "*batch"]]:
         """The input fields that tell of a step. A reward is sent as its index in `rewards`."""
@@ -84,13 +105,20 @@ class Spec:
     def violations(self, step: Step) -> dict[str, Bool[Array, "*batch"]]:
         """The ways in which a step can break this spec, and where it does."""
         listed = jnp.isclose(step.reward[..., None], jnp.array(self.rewards), atol=1e-7).any(-1)
+        if self.spare_rewards is not None:
+            listed = jnp.isfinite(step.reward)
         inside = (step.observation >= 0) & (step.observation < jnp.array(self.observations))
         ends = step.ended & (not self.episodic)
         return dict(zip(VIOLATIONS, (~listed, ~inside.all(-1), ends), strict=True))
 
 
 class Env(Protocol):
-    """Pure JAX functions for one copy of a world. The driver batches them and resets."""
+    """Pure JAX functions for one copy of a world. The driver batches them and resets.
+
+    Two things are optional. `next_episode(key, state)` stands in for `reset` after a lane's first
+    episode, if episodes share something. `teachers` maps names to functions that take a number of
+    cycles and return the columns of a history.
+    """
 
     @property
     def spec(self) -> Spec: ...

@@ -9,7 +9,10 @@ import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from planjax.envs.protocol import Spec, Step
+from planjax.envs.scales import reward_codes
 from planjax.errors import InputError
+
+EXACT_REWARDS = 256  # distinct values; more are quantised to this many
 
 
 class Branch(NamedTuple):
@@ -100,7 +103,7 @@ class Tabular:
         self.time_limit = time_limit
         self.spec = Spec(
             actions=actions,
-            rewards=tuple(sorted({float(branch.reward) for _, _, branch in rows})),
+            **reward_codes([branch.reward for *_, branch in rows], EXACT_REWARDS, complete=True),
             episodic=time_limit is not None or any(branch.terminated for _, _, branch in rows),
             **{"observations": (), **spec},
         )

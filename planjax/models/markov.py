@@ -1,6 +1,6 @@
 """Fixed-order counts: a predictor with no network, no gradients and no values."""
 
-from typing import Annotated, NamedTuple
+from typing import Annotated
 
 import jax.numpy as jnp
 import numpy as np
@@ -8,20 +8,14 @@ from annotated_types import Ge, Gt, Le
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from planjax import bittree
+from planjax.models.counting import Counting, Recent
 from planjax.models.protocol import Lesson, Prediction
-from planjax.models.recurrent import Recurrent
 from planjax.settings import Positive, static
-from planjax.stream import Token
 
 Counts = Float[Array, "rows 2 prefixes"]  # of zeros and ones after each prefix in each context
 
 
-class Recent(NamedTuple):
-    symbols: Int[Array, " context"]  # oldest first; 0 before the stream began
-    phase: Int[Array, ""]
-
-
-class Markov(Recurrent):
+class Markov(Counting):
     """Counts each bit in the context of the last `order` cycles' worth of chunks.
 
     Contexts are hashed into `rows`, so those that collide share their counts.
@@ -32,11 +26,8 @@ class Markov(Recurrent):
     prior: Annotated[float, Gt(0)] = 0.05  # added to both counts; 0.5 is the KT estimator
 
     @property
-    def _length(self) -> int:
-        return self.order * self.layout.chunks
-
-    def _symbol(self, token: Token) -> Int[Array, "*batch"]:
-        return 1 + 2 * token.outcome + token.reset
+    def reach(self) -> int:
+        return self.order
 
     def _row(self, recent: Recent) -> Int[Array, "*batch"]:
         mixed = recent.phase.astype(jnp.uint32)
@@ -48,33 +39,12 @@ class Markov(Recurrent):
     def init(self, key: PRNGKeyArray) -> tuple[Counts, None]:
         return jnp.zeros((self.rows, 2, self.layout.outcomes)), None
 
-    def initial(self, params: Counts) -> Recent:
-        return Recent(jnp.zeros(self._length, jnp.int32), self.layout.blank().phase)
-
-    def step(self, params: Counts, state: Recent, token: Token) -> Recent:
-        return Recent(jnp.append(state.symbols, self._symbol(token))[1:], token.phase)
-
     def forecast(self, params: Counts, state: Recent) -> Prediction:
         zeros, ones = params[self._row(state)] + self.prior
         return Prediction(jnp.log(ones / zeros))
 
-    def learn(self, params: Counts, learner: None, lesson: Lesson) -> tuple[Counts, None, Array]:
-        layout, run_in = self.layout, self._length
-        window = lesson.experience.latest(lesson.most_fresh + self.order)
-        token, position = window.token, window.position
-        symbols = jnp.where(position >= 0, self._symbol(token), 0)
-        new = np.arange(run_in, position.shape[1])
-        before = Recent(symbols[:, new[:, None] + np.arange(-run_in, 0)], token.phase[:, new - 1])
-
-        fresh = (new >= position.shape[1] - lesson.fresh[:, None] * layout.chunks) & ~token.reset[
-            :, new
-        ]
-        prefixes, ones = bittree.path(window.outcome[:, new], layout.width)
-        is_output = (
-            np.arange(layout.width) < jnp.array(layout.output_bits)[token.phase[:, new], None]
-        )
-        weight = jnp.where(is_output, window.output_weight[:, new, None], 1.0) * fresh[..., None]
-        counts = params.at[self._row(before)[..., None], ones.astype(jnp.int32), prefixes].add(
-            weight
-        )
-        return counts, None, jnp.zeros(())
+    def learn(self, params: Counts, learner: None, lesson: Lesson) -> tuple[Counts, None, float]:
+        events = self.events(lesson)
+        prefixes, ones = bittree.path(events.outcome, self.layout.width)
+        at = self._row(events.before)[..., None], ones.astype(jnp.int32), prefixes
+        return params.at[at].add(self.bit_weights(events)), None, 0.0

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 from flax import struct
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from planjax.stream import Layout, Token
 
@@ -21,6 +21,7 @@ class Prediction(struct.PyTreeNode):
     logits: Float[Array, "*batch prefixes"]  # of a one after each prefix
     values: Float[Array, "*batch outcomes"] | None = None  # discounted utility after each outcome
     keys: Float[Array, "*batch"] | float = 0.0  # history keys read to make this prediction
+    precedent: Float[Array, "*batch prefixes"] | None = None  # the logits of a frozen model
 
 
 class Wave(NamedTuple):
@@ -61,9 +62,15 @@ class Lesson(NamedTuple):
     experience: Experience
     fresh: Int[Array, " lanes"]  # cycles at the end of each lane that no round has seen yet
     most_fresh: int  # a static bound on `fresh`
+    cycles: Int[Array, ""]  # that there are to learn from, over all lanes
     updates: Int[Array, ""]  # gradient steps due, for a model that takes them
     progress: Float[Array, ""]  # the share of the agent's life that has passed
     utility_scale: Float[Array, ""]  # the size of the largest utility of one cycle
+    utility: Callable[[dict[str, Array]], Float[Array, "*batch"]]  # of a cycle, from its codes
+    mean_utility: Float[Array, ""]
+    discount: ArrayLike
+    context: Context  # of the lanes, as they stand before this round
+    recorded: bool  # whether the experience is from a recorded history, not the agent's own
     # The value of a prediction's own position, one chunk ahead. None if values are not wanted.
     back_up: Callable[[Prediction, Token], Float[Array, "*batch"]] | None
 
@@ -71,7 +78,8 @@ class Lesson(NamedTuple):
 class Predictor(Protocol):
     """A sequence model of the stream. `Recurrent` builds one from a step function.
 
-    A predictor is a pytree: its leaves are settings that can change without recompiling.
+    A predictor is a pytree: its leaves are settings that can change without recompiling. One
+    whose memory can fill also has `overflow(params)`: the share of contexts that found no room.
     """
 
     @property
@@ -101,8 +109,16 @@ class Predictor(Protocol):
 
     def learn(
         self, params: Params, learner: Learner, lesson: Lesson
-    ) -> tuple[Params, Learner, Float[Array, ""]]:
-        """Learn for one round. The last result is a loss, which must stay finite."""
+    ) -> tuple[Params, Learner, ArrayLike]:
+        """Learn for one round. The last result is a loss, which must stay finite.
+
+        A model that cannot diverge returns a plain 0.0, and spares the agent a copy to fall back on.
+        """
 
     def refresh(self, params: Params, context: Context, experience: Experience) -> Context:
         """Bring a context up to date with parameters that have just changed."""
+
+
+def overflow(model: Predictor, params: Params) -> Any:
+    """The model's `overflow`, or None if its memory cannot fill."""
+    return getattr(model, "overflow", lambda _: None)(params)

@@ -4,9 +4,8 @@ import abc
 from typing import Any, ClassVar
 
 import jax
-import jax.numpy as jnp
 from flax import struct
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import ArrayLike, PRNGKeyArray
 
 from planjax import arrays
 from planjax.models.protocol import (
@@ -50,8 +49,8 @@ class Recurrent(struct.PyTreeNode, abc.ABC):
 
     def learn(
         self, params: Params, learner: Learner, lesson: Lesson
-    ) -> tuple[Params, Learner, Float[Array, ""]]:
-        return params, learner, jnp.zeros(())
+    ) -> tuple[Params, Learner, ArrayLike]:
+        return params, learner, 0.0
 
     def refresh(self, params: Params, context: Context, experience: Experience) -> Context:
         return context

@@ -139,6 +139,16 @@ def groups(run: store.Run) -> list[Group]:
     return [group for group in _all_groups(run) if group.stored("state")]
 
 
+def holding(groups: list[Group], seed: int | None) -> tuple[Group, int]:
+    """The group that holds a seed, and that seed. None means the first."""
+    seed = groups[0].seeds[0] if seed is None else seed
+    for group in groups:
+        if seed in group.seeds:
+            return group, seed
+    first, last = groups[0].seeds[0], groups[-1].seeds[-1]
+    raise InputError(f"--seed {seed} is not stored; the seeds are {first} to {last}")
+
+
 def tidy(run: store.Run) -> None:
     """Clear away what a killed job left half done. The caller holds the run's lock."""
     for partial in run.path.glob(".*.partial"):

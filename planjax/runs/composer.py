@@ -70,17 +70,6 @@ def grid(arguments: Sequence[str]) -> list[list[str]]:
         return BasicSweeper.split_arguments(parse(arguments), None)[0]
 
 
-def plain(composed: DictConfig, choices: Any) -> Config:
-    """A composed config as plain data, with each component named after the file that was chosen."""
-    with brief_errors():
-        own = OmegaConf.masked_copy(composed, [str(key) for key in composed if key != "hydra"])
-        config = cast(Config, OmegaConf.to_container(own, resolve=True, throw_on_missing=True))
-    for group in COMPONENTS:
-        if isinstance(config.get(group), dict):
-            config[group] = {"name": choices[group]} | config[group]
-    return config
-
-
 def find_user_modules(config_dir: Path | None) -> None:
     """Let a `_target_` name a module in the working folder, or beside the user's configs."""
     for folder in (Path.cwd(), config_dir):
@@ -127,7 +116,31 @@ class Composer:
 
     def config(self, arguments: Sequence[str]) -> Config:
         composed = self.compose(arguments)
-        return plain(composed, composed.hydra.runtime.choices)
+        return self.plain(composed, composed.hydra.runtime.choices)
+
+    def plain(self, composed: DictConfig, choices: Any) -> Config:
+        """A composed config as plain data, each component named after the file that was chosen."""
+        with brief_errors():
+            own = OmegaConf.masked_copy(composed, [str(key) for key in composed if key != "hydra"])
+            config = cast(Config, OmegaConf.to_container(own, resolve=True, throw_on_missing=True))
+        for group in COMPONENTS:
+            if isinstance(config.get(group), dict):
+                config[group] = {"name": choices[group]} | config[group]
+        model = config.get("model")
+        if isinstance(model, dict) and isinstance(model.get("members"), list):
+            model["members"] = [self._member(member, model["name"]) for member in model["members"]]
+        return config
+
+    def _member(self, member: Any, of: str) -> Config:
+        """A model's section, from its name or from its name and some settings."""
+        member = member if isinstance(member, dict) else {"name": member}
+        if "_target_" in member:
+            return member
+        name, options = str(member.get("name")), [o for o in self.options("model") if o != of]
+        if name not in options:
+            raise InputError(f"model.members cannot hold '{name}'; {nearest(name, options)}")
+        section = self.config([f"model={name}"])["model"]
+        return {key: value for key, value in section.items() if key != "chunk_bits"} | member
 
     def lenient(self, arguments: Sequence[str]) -> list[str]:
         """The same overrides, made to set keys that no YAML file lists.
@@ -162,7 +175,12 @@ class Composer:
                 config[key] = self.config([f"{key}={override.value()}"])[key]
                 continue
             section, dot, name = key.partition(".")
-            if dot and isinstance(config.get(section), dict):
+            if "." in name and isinstance(config.get(section), dict):
+                name, _, inner = name.partition(".")
+                config[section][name] = (config[section].get(name) or {}) | {
+                    inner: override.value()
+                }
+            elif dot and isinstance(config.get(section), dict):
                 config[section][name] = override.value()
             else:
                 config[key] = override.value()

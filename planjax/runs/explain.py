@@ -1,5 +1,6 @@
 """`planjax explain`: replay a stored agent up to a decision."""
 
+import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 
 from planjax import settings, store
 from planjax.agent import driver, evaluation
-from planjax.errors import InputError
+from planjax.agent.agent import sensed
 from planjax.runs import checkpoints, machine, stored
 from planjax.runs.composer import Composer
 from planjax.runs.narration import Narrator, reason_in_words, words
@@ -24,16 +25,10 @@ def explain(
     settings.coerce("--cycle", settings.Count, cycle)
     variant = stored.vary(Composer(config_dir), store.Run(folder), arguments)
     (env, agent, _), config, cycles = variant.setup, variant.config, variant.checkpoints[-1]
-    seed = config["seed"] if seed is None else seed
     groups = [
         group for group in checkpoints.groups(variant.run) if cycles in group.stored("weights")
     ]
-    group = next((group for group in groups if seed in group.seeds), None)
-    if group is None:
-        raise InputError(
-            f"--seed {seed} is not stored; "
-            f"the seeds are {groups[0].seeds[0]} to {groups[-1].seeds[-1]}"
-        )
+    group, seed = checkpoints.holding(groups, seed)
     weights = stored.load_weights(group, cycles, machine.cohort(config, variant.setup, [seed]))
     beliefs = jax.tree.map(lambda leaf: leaf[0], weights["beliefs"])
 
@@ -43,17 +38,20 @@ def explain(
     play = jax.jit(
         lambda agent, scene, time: driver.cycle(env, agent, scene, jax.random.fold_in(key, time))
     )
-    recent = []
+    recent, spec = [], sensed(env.spec, agent.planner.evaluator)
     for time in range(cycle + 1):
         scene, happened = play(agent, scene, time)
+        if book := scene.agent.beliefs.codebook:
+            spec = dataclasses.replace(spec, rewards=book.rewards[: book.used].tolist())
         if time >= cycle - _RECENT:
-            names = [field.name for field in agent.layout.fields if field.name in happened.codes]
-            recent.append(words(env.spec, {name: int(happened.codes[name][0]) for name in names}))
+            names = [f.name for f in agent.layout.fields if f.name in happened.codes and f.width]
+            recent.append(words(spec, {name: int(happened.codes[name][0]) for name in names}))
 
     searches = [
         {
             "lines": [
-                line._asdict() for line in Narrator(env.spec, agent.planner, decision).lines()
+                line._asdict()
+                for line in Narrator(spec, agent.planner_for(scene.agent.beliefs), decision).lines()
             ],
             "nodes": int(decision.effort.nodes[0]),
             "depth": int(decision.effort.depth[0]),

@@ -16,9 +16,9 @@ import filelock
 from planjax import store
 from planjax.agent import course, footprint
 from planjax.agent.cohort import Cohort
-from planjax.agent.course import Progress
+from planjax.agent.course import Direction, Progress
 from planjax.errors import InputError
-from planjax.runs import checkpoints, machine, monitor, provenance, schema
+from planjax.runs import checkpoints, lives, machine, monitor, provenance, schema, sources
 from planjax.runs.checkpoints import Group
 from planjax.runs.monitor import say
 from planjax.store import Config, Run
@@ -32,15 +32,6 @@ def folder_name(config: Config) -> str:
     return "-".join([*words, store.digest(store.identity(config))[:8]])
 
 
-def differences(old: Config, new: Config) -> dict[str, str]:
-    """For each dotted key that differs, the change in words."""
-    return {
-        key: f"{key}: {old.get(key, 'unset')} -> {new.get(key, 'unset')}"
-        for key in old | new
-        if old.get(key, ...) != new.get(key, ...)
-    }
-
-
 def _admit(run: Run, config: Config, by_name: bool) -> None:
     """Refuse a folder that holds anything but this run, made by this code. Writes nothing."""
     if not run.exists():
@@ -52,7 +43,7 @@ def _admit(run: Run, config: Config, by_name: bool) -> None:
             )
         return
     stored = store.identity(schema.resolve(run.config()))
-    if changes := differences(stored, store.identity(config)):
+    if changes := store.differences(stored, store.identity(config)):
         named = [change for key, change in changes.items() if key.endswith(".name")]
         listed = "; ".join(dict.fromkeys([*named, *changes.values()]))
         raise InputError(
@@ -122,23 +113,28 @@ def _publish(run: Run, progresses: list[Progress]) -> None:
 
 
 def _train(
-    group: Group, cohort: Cohort, config: Config, progresses: list[Progress], progress: Progress
+    group: Group,
+    cohort: Cohort,
+    config: Config,
+    direction: Direction | None,
+    progresses: list[Progress],
+    progress: Progress,
 ) -> None:
     training, log = cohort.agent.training, config["log"]
-    life = (
-        cohort.to_device(group.load_state(cohort.shapes))
-        if group.stored("state")
-        else cohort.begin()
-    )
+    if group.stored("state"):
+        life = cohort.to_device(group.load_state(cohort.shapes))
+        life = cohort.restart(life, progress.step) if cohort.on_host else life
+    else:
+        life = lives.inherit(config, cohort, cohort.begin()) if config["init"] else cohort.begin()
     events = group.run.path / "tensorboard" if log["tensorboard"] else None
     watch = monitor.Monitor(
         cohort.seeds, training.lanes, course.last_step(training), progress, events
     )
     saved_at, published = time.monotonic(), len(progress.rows)
     with contextlib.closing(watch):
-        for life in course.follow(cohort, life, progress, log["intervals"]):  # noqa: B020
+        for life in course.follow(cohort, life, progress, log["intervals"], direction):  # noqa: B020
             cycles = progress.step * training.lanes
-            if progress.step in course.landmarks(training):
+            if progress.rows[published:] and progress.step in course.landmarks(training):
                 beliefs = cohort.to_host(life.scene.agent.beliefs)
                 group.save_weights(
                     cycles, {"beliefs": beliefs, "diverged_at": course.divergence(cohort, life)}
@@ -152,7 +148,7 @@ def _train(
             watch.update(progress)
 
 
-def _train_all(run: Run, config: Config, setup: schema.Setup) -> None:
+def _train_all(run: Run, config: Config, setup: schema.Setup, direction: Direction | None) -> None:
     checkpoints.tidy(run)
     groups = checkpoints.groups(run)
     progresses = [Progress(**group.progress()) for group in groups]
@@ -164,7 +160,7 @@ def _train_all(run: Run, config: Config, setup: schema.Setup) -> None:
             )
             cohort = machine.cohort(config, setup, group.seeds)
             cohort.peak_bytes()
-            _train(group, cohort, config, progresses, progress)
+            _train(group, cohort, config, direction, progresses, progress)
 
     new = range(
         groups[-1].seeds.stop if groups else config["seed"], config["seed"] + config["seeds"]
@@ -174,7 +170,7 @@ def _train_all(run: Run, config: Config, setup: schema.Setup) -> None:
     for cohort in machine.cohorts(config, setup, new, training=True):
         progresses.append(Progress())
         group = Group(run, range(cohort.seeds[0], cohort.seeds[-1] + 1))
-        _train(group, cohort, config, progresses, progresses[-1])
+        _train(group, cohort, config, direction, progresses, progresses[-1])
 
 
 def _finished(run: Run, config: Config) -> bool:
@@ -194,6 +190,7 @@ def _score(results: list[dict[str, Any]]) -> float:
             else f"{name} {result[name]:.4f}"
         )
         say(f"seed {result['seed']}: {outcome}")
+    monitor.say_limits(results)
     return statistics.fmean(math.nan if result["diverged"] else result[name] for result in results)
 
 
@@ -212,6 +209,9 @@ def run_job(config: Config, folder: Path, *, by_name: bool = False) -> float:
             monitor.require_tensorboard()
         setup = schema.build(config)
         footprint.check(setup.agent, setup.scoring, machine.memory_limit(config))
+        if config["init"]:
+            lives.check_init(config, setup)
+        direction = sources.direction(config, setup)
         with _locked(run):
             _admit(run, config, by_name)  # another process may have come and gone
             if run.exists() and checkpoints.groups(run) == [] and run.summary()["seeds"]:
@@ -226,5 +226,5 @@ def run_job(config: Config, folder: Path, *, by_name: bool = False) -> float:
                 ]
             )
             with _on_record(run, config | {"seeds": seeds}, setup):
-                _train_all(run, config, setup)
+                _train_all(run, config, setup, direction)
     return _score(run.summary()["seeds"][: config["seeds"]])

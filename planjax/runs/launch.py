@@ -17,7 +17,7 @@ from omegaconf import DictConfig
 
 from planjax import store
 from planjax.errors import InputError
-from planjax.runs import composer, job, machine, schema, stored
+from planjax.runs import composer, job, machine, schema, sources, stored
 from planjax.runs.composer import Composer
 from planjax.runs.monitor import say
 from planjax.store import Config, Run
@@ -32,7 +32,7 @@ def _evaluations(config: Config) -> list[list[str]]:
 
 def _check(hydra: Composer, config: Config) -> Config:
     """Resolve a config, and see that the evaluations that it lists will make sense."""
-    config = schema.resolve(config)
+    config = sources.settle(schema.resolve(config))
     for point in _evaluations(config):
         amended = hydra.amend(config, point)
         amended.pop("checkpoint", None)
@@ -74,7 +74,7 @@ class _Task:
         store.write_json(notes / _OUTCOME, {"job": words, "error": "it was killed"})
         try:
             hydra = Composer(self.config_dir)
-            config = _check(hydra, composer.plain(composed, about.runtime.choices))
+            config = _check(hydra, hydra.plain(composed, about.runtime.choices))
             score, error = _complete(hydra, config, self.out / job.folder_name(config)), None
         except (Exception, SystemExit) as failure:
             if isinstance(failure, SystemExit) and "SUBMITIT_EXECUTOR" in os.environ:

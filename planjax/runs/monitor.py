@@ -1,6 +1,5 @@
 """What a job shows while it trains: a progress bar, and TensorBoard events if asked for."""
 
-import importlib.util
 import sys
 from pathlib import Path
 from typing import Any
@@ -9,16 +8,27 @@ import numpy as np
 from tqdm import tqdm
 
 from planjax.agent.course import Progress, Row
-from planjax.errors import InputError
+from planjax.errors import extra
 
 
 def say(message: str) -> None:
     tqdm.write(message, file=sys.stderr)
 
 
+def say_limits(results: list[Row]) -> None:
+    """Tell of anything that was lost to a codebook or a memory of bounded size."""
+    notes = {
+        "reward_error": "rewards were quantised, with a largest error of {:.3g}",
+        "model_overflow": "the model's memory is full: {:.2%} of contexts found no room; "
+        "model.rows sets its size",
+    }
+    for name, note in notes.items():
+        if worst := max(result.get(name) or 0 for result in results):
+            say("note: " + note.format(worst))
+
+
 def require_tensorboard() -> None:
-    if not importlib.util.find_spec("tensorboardX"):
-        raise InputError("log.tensorboard=true needs planjax's 'tensorboard' extra")
+    extra("tensorboardX", "log.tensorboard=true", "tensorboard")
 
 
 def _mean(rows: list[Row], name: str) -> float:
@@ -37,6 +47,7 @@ class Monitor:
             bar_format="{percentage:3.0f}%|{bar}| {n}/{total} cycles, {remaining} left{postfix}",
             # In a log file, each redrawing of the bar is another line.
             mininterval=0.2 if sys.stderr.isatty() else 10,
+            miniters=0,
             smoothing=0,
         )
         self._writers: dict[int, Any] = {}
@@ -51,6 +62,8 @@ class Monitor:
             }
 
     def update(self, progress: Progress) -> None:
+        if progress.studied and not progress.rows:
+            self._bar.set_postfix_str(f"{progress.studied:.0%} of the history read", refresh=False)
         if rows := progress.rows[self._shown :]:
             self._shown = len(progress.rows)
             score = "eval_return" if "eval_return" in rows[0] else "eval_reward"

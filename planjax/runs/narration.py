@@ -7,11 +7,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from planjax import bittree
 from planjax.envs import Spec
 from planjax.search import Decision, Planner, Stop, Tree, frontier
 from planjax.search.backup import terminal
-from planjax.stream import FORGET, SPAN, End
+from planjax.stream import FORGET, JUDGEMENT, SPAN, End
 
 _UNLIKELY = 0.02  # given the outputs; unexpanded inputs below it are shown as one line
 
@@ -35,12 +34,16 @@ def words(spec: Spec, codes: dict[str, int]) -> str:
         if name == "action":
             parts.append(spec.action_names[code] if spec.action_names else f"action {code}")
         elif name == "reward":
-            parts.append(f"reward {spec.rewards[code]:g}")
+            parts.append(
+                f"reward {spec.rewards[code]:g}" if code < len(spec.rewards) else "no reward known"
+            )
         elif name == "end":
             parts += [End(code).name.lower()] if code else []
         elif name.startswith("observation"):
             named = code < len(spec.observation_names)
             seen.append(spec.observation_names[code] if named else str(code))
+        elif name == JUDGEMENT:
+            parts.append("judged right" if code else "judged wrong")
         elif name == FORGET:
             parts.append("forget" if code else "remember")
         elif name == SPAN or code:
@@ -73,16 +76,12 @@ def _survey(planner: Planner, tree: Tree) -> _Survey:
     here = np.arange(layout.chunks) == layout.next_phase(token)[:, None, None]
     chunks = jnp.where(here, np.arange(layout.outcomes)[:, None], token.chunks[:, None])
 
-    def choices(bits: int) -> jax.Array:
-        valid = bittree.outcome_probabilities(layout.uniform(token), bits) > 0
-        return jnp.where(valid, planner.values(token, tree.p_one, tree.to_come, bits), -jnp.inf)
-
     return _Survey(
         probability=path,
-        value=planner.objective.of_outcomes(layout, token, tree.to_come),
+        value=planner.outcome_values(token, tree.to_come, tree.utility),
         stop=jnp.where(terminal(layout, token), Stop.EXHAUSTED, stop),
         codes=layout.decode(chunks),
-        choices={bits: choices(bits) for bits in set(layout.output_bits)},
+        choices={bits: planner.choice_values(tree, bits) for bits in set(layout.output_bits)},
     )
 
 

@@ -66,6 +66,7 @@ def hashes(config: Config) -> dict[str, str]:
     """Of planjax, of the user's modules with those that they import, and of input files."""
     found = {"planjax": _planjax_digest()}
     modules = [target(group, config[group]).__module__ for group in COMPONENTS]
+    modules += [target("model", member).__module__ for member in config["model"].get("members", ())]
     packages = {module.partition(".")[0] for module in modules}
     for module in modules:  # which grows as imports are found
         source = _source(module)
@@ -74,15 +75,24 @@ def hashes(config: Config) -> dict[str, str]:
         if module.partition(".")[0] in packages or not str(source).startswith(_INSTALLED):
             found[f"module {module}"] = _file_digest(source)
             modules.extend(_imports(module, source))
-    for key, value in store.flatten({group: config[group] for group in COMPONENTS}).items():
+    for named in filter(None, (config["init"], config["history"]["file"])):
+        if (path := Path(named).expanduser()).is_dir():
+            # A run's summary changes with its weights, and a Minari dataset is its data folder.
+            files = [*path.glob(store.SUMMARY), *path.glob("data/*"), *path.glob("*.hdf5")]
+            found[f"folder {named}"] = store.digest(
+                sorted(map(_file_digest, filter(Path.is_file, files)))
+            )
+    for key, value in store.flatten(
+        {name: config[name] for name in (*COMPONENTS, "history")}
+    ).items():
         for text in value if isinstance(value, list) else [value]:
             if (
                 isinstance(text, str)
-                and not key.endswith(".name")
+                and not key.endswith((".name", ".teacher"))
                 and len(text) < 4096
-                and Path(text).is_file()
+                and Path(text).expanduser().is_file()
             ):
-                found[f"file {text}"] = _file_digest(Path(text))
+                found[f"file {text}"] = _file_digest(Path(text).expanduser())
     return found
 
 

@@ -7,8 +7,10 @@ receives it. In the groups below, `_target_` names that constructor.
 import dataclasses
 import functools
 import json
+import os
 import pkgutil
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
 import pydantic_core
@@ -16,15 +18,17 @@ from annotated_types import Gt
 
 from planjax import settings
 from planjax.agent import Agent, Evaluation, Training
-from planjax.envs import Env
+from planjax.agent.agent import sensed
+from planjax.envs.batch import World
 from planjax.envs.conformance import check_shapes
 from planjax.errors import InputError, nearest
+from planjax.models import Predictor
 from planjax.search import Objective, Search
 from planjax.settings import BelowOne, Count, NonNegative, Positive
 from planjax.store import Config
 from planjax.stream import ChunkBits, Layout
 
-COMPONENTS = ("env", "model", "evaluator", "control")
+COMPONENTS = ("env", "model", "evaluator", "control", "explore")
 GROUPS = (*COMPONENTS, "search")
 
 # What a model is given, if its constructor asks by name, and so no setting of its own.
@@ -35,10 +39,20 @@ _SUPPLIED = ("layout", "env", "discount", "spans")
 class _Top:
     seed: Count = 0
     seeds: Positive = 1
-    discount: BelowOne = Objective.discount
+    discount: BelowOne | None = Objective.discount
+    init: str | None = None
     out: str | None = None
     allow_stale: bool = False
     evaluations: tuple[str, ...] = ()
+    references: tuple[tuple[str, Count, float], ...] = ()
+
+
+@dataclasses.dataclass
+class _History:
+    file: str | None = None
+    teacher: str | None = None
+    cycles: Positive | None = None
+    updates: Count | None = None
 
 
 @dataclasses.dataclass
@@ -63,6 +77,7 @@ class _Chunking:
 _SECTIONS: dict[str, Callable[..., Any]] = {
     "search": Search,
     "train": Training,
+    "history": _History,
     "eval": Evaluation,
     "log": _Log,
     "runtime": _Runtime,
@@ -112,6 +127,25 @@ def _typed(prefix: str, parameters: dict[str, Any], given: Config) -> Config:
     return typed
 
 
+def _section(name: str, section: Config, parameters: dict[str, Any]) -> Config:
+    labelled = {key: str(section[key]) for key in ("name", "_target_") if key in section}
+    resolved = labelled | _typed(f"{name}.", parameters, section)
+    if name == "model" and "members" in resolved:
+        resolved["members"] = list(map(_member, resolved["members"]))
+    return resolved
+
+
+def _member(section: Config) -> Config:
+    """A model within another, whose layout it shares."""
+    parameters = _parameters("model", section)
+    del parameters["chunk_bits"]
+    for key in section.keys() - {"name", "_target_", *parameters}:
+        raise InputError(
+            f"member {section.get('name')} has no key '{key}'; {nearest(key, parameters)}"
+        )
+    return _section("model", section, parameters)
+
+
 def resolve(config: Config, also_valid: Iterable[str] = ()) -> Config:
     """The config with every key checked, every value typed and every default written out.
 
@@ -129,9 +163,7 @@ def resolve(config: Config, also_valid: Iterable[str] = ()) -> Config:
 
     resolved = _typed("", top, config)
     for name, parameters in sections.items():
-        section = config.get(name, {})
-        labelled = {key: str(section[key]) for key in ("name", "_target_") if key in section}
-        resolved[name] = labelled | _typed(f"{name}.", parameters, section)
+        resolved[name] = _section(name, config.get(name, {}), parameters)
     if 0 < resolved["train"]["cycles"] < resolved["train"]["lanes"]:
         cycles, lanes = resolved["train"]["cycles"], resolved["train"]["lanes"]
         raise InputError(
@@ -140,7 +172,7 @@ def resolve(config: Config, also_valid: Iterable[str] = ()) -> Config:
     return resolved
 
 
-def _construct(name: str, section: Config, **supplied: Any) -> Any:
+def construct(name: str, section: Config, **supplied: Any) -> Any:
     constructor = _SECTIONS.get(name) or target(name, section)
     parameters = settings.parameters(constructor)
     arguments = {
@@ -148,25 +180,37 @@ def _construct(name: str, section: Config, **supplied: Any) -> Any:
         for key, value in section.items()
         if key in parameters
     }
+    for key in parameters.keys() & {"env"} - supplied.keys():
+        if name == "model" and parameters[key].default is parameters[key].empty:
+            raise InputError(f"model={section.get('name')} needs an environment")
     return constructor(
         **arguments, **{key: value for key, value in supplied.items() if key in parameters}
     )
 
 
 @functools.lru_cache(maxsize=4)
-def _environment(section: str) -> Env:
+def _environment(section: str, saved: tuple[int, ...]) -> World:
     # Jobs that share one environment object also share its traced programs.
-    env = _construct("env", json.loads(section))
+    env = construct("env", json.loads(section))
     check_shapes(env)
     return env
 
 
-def build_env(config: Config) -> Env:
-    return _environment(json.dumps(config["env"]))
+def build_env(config: Config) -> World:
+    files = (value for value in config["env"].values() if isinstance(value, str))
+    saved = tuple(Path(file).stat().st_mtime_ns for file in filter(os.path.isfile, files))
+    return _environment(json.dumps(config["env"]), saved)
+
+
+def build_model(section: Config, layout: Layout, **supplied: Any) -> Predictor:
+    if "members" in section:
+        members = [build_model(member, layout, **supplied) for member in section["members"]]
+        section = section | {"members": members}
+    return construct("model", section, layout=layout, **supplied)
 
 
 class Setup(NamedTuple):
-    env: Env
+    env: World
     agent: Agent
     scoring: Evaluation
 
@@ -174,14 +218,18 @@ class Setup(NamedTuple):
 def build(config: Config) -> Setup:
     """The objects that a resolved config describes."""
     env, discount = build_env(config), config["discount"]
-    layout = env.spec.layout(config["model"]["chunk_bits"])
+    evaluator = construct("evaluator", config["evaluator"])
+    layout = sensed(env.spec, evaluator).layout(config["model"]["chunk_bits"])
     agent = Agent.create(
         env.spec,
-        _construct("model", config["model"], layout=layout, env=env, discount=discount),
-        search=_construct("search", config["search"]),
-        evaluator=_construct("evaluator", config["evaluator"]),
-        control=_construct("control", config["control"]),
-        training=_construct("train", config["train"]),
+        build_model(config["model"], layout, env=env, discount=discount),
+        search=construct("search", config["search"]),
+        evaluator=evaluator,
+        control=construct("control", config["control"]),
+        explorer=construct("explore", config["explore"]),
+        training=construct("train", config["train"]),
         discount=discount,
     )
-    return Setup(env, agent, _construct("eval", config["eval"]))
+    if recorded := config["history"]["cycles"]:
+        agent = agent.directed(recorded)
+    return Setup(env, agent, construct("eval", config["eval"]))

@@ -11,15 +11,15 @@ import numpy as np
 from planjax import settings, store
 from planjax.agent import course, footprint
 from planjax.agent.cohort import Cohort
+from planjax.envs import Spec
 from planjax.errors import InputError
-from planjax.runs import checkpoints, composer, machine, provenance, schema
+from planjax.runs import checkpoints, composer, machine, provenance, schema, sources
 from planjax.runs.checkpoints import Group
 from planjax.runs.composer import Composer
-from planjax.runs.job import differences
 from planjax.runs.monitor import say
 from planjax.store import Config, Run
 
-_FIXED = ("model.", "train.", "seed", "control.")
+_FIXED = ("model.", "train.", "seed", "control.", "explore.", "history.", "init")
 
 
 class Variant(NamedTuple):
@@ -44,15 +44,21 @@ def _checkpoints(run: Run, wanted: Any) -> list[int]:
     return [cycles]
 
 
+def _codes(spec: Spec) -> Any:
+    """What a spec's codes stand for. An open list of rewards is stored with the weights."""
+    rewards = spec.rewards if spec.spare_rewards is None else None
+    return rewards, spec.scales("action"), spec.scales("observation")
+
+
 def vary(hydra: Composer, run: Run, arguments: Sequence[str]) -> Variant:
     """Apply overrides to a stored run, refusing those that change what its weights mean."""
     before = schema.resolve(run.config())
     amended = hydra.amend(before, arguments)
     wanted = amended.pop("checkpoint", None)
-    config = schema.resolve(amended, also_valid=["checkpoint"])
+    config = sources.settle(schema.resolve(amended, also_valid=["checkpoint"]))
 
     now = store.identity(config) | {"seeds": config["seeds"]}
-    changes = differences(store.identity(before) | {"seeds": before["seeds"]}, now)
+    changes = store.differences(store.identity(before) | {"seeds": before["seeds"]}, now)
     if fixed := [
         change
         for key, change in changes.items()
@@ -66,7 +72,8 @@ def vary(hydra: Composer, run: Run, arguments: Sequence[str]) -> Variant:
     trained, setup = schema.build(before), schema.build(config)
     if (
         setup.agent.layout != trained.agent.layout
-        or setup.env.spec.rewards != trained.env.spec.rewards
+        or type(setup.agent.planner.model) is not type(trained.agent.planner.model)
+        or _codes(setup.env.spec) != _codes(trained.env.spec)
     ):
         raise InputError(f"the stream's layout cannot change ({next(iter(changes.values()))})")
     if (
@@ -130,7 +137,7 @@ def _evaluate(variant: Variant, cycles: int, reuse: bool) -> dict[str, Any]:
 def evaluate(variant: Variant, *, reuse: bool = False) -> Iterator[dict[str, Any]]:
     """Score each chosen checkpoint, and store the results beside the run's own."""
     stored = store.identity(schema.resolve(variant.run.config()))
-    for change in differences(stored, store.identity(variant.config)).values():
+    for change in store.differences(stored, store.identity(variant.config)).values():
         say(change)
     for cycles in variant.checkpoints:
         yield _evaluate(variant, cycles, reuse)

@@ -1,7 +1,14 @@
 """Best-first search over a predictor's futures."""
 
 from planjax.search.backup import Objective
-from planjax.search.evaluators import Evaluator, RewardEvaluator, Situation, ValueEvaluator
+from planjax.search.evaluators import (
+    Evaluator,
+    LeakbackEvaluator,
+    PrecedentEvaluator,
+    RewardEvaluator,
+    Situation,
+    ValueEvaluator,
+)
 from planjax.search.options import Search
 from planjax.search.planner import Decision, Planner
 from planjax.search.tree import Stop, Tree
@@ -9,8 +16,10 @@ from planjax.search.tree import Stop, Tree
 __all__ = [
     "Decision",
     "Evaluator",
+    "LeakbackEvaluator",
     "Objective",
     "Planner",
+    "PrecedentEvaluator",
     "RewardEvaluator",
     "Search",
     "Situation",

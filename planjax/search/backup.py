@@ -50,6 +50,17 @@ def terminal(layout: Layout, token: Token) -> Bool[Array, "*batch outcomes"]:
     return layout.lookup("end", np.arange(len(End)) == End.TERMINATED, token)
 
 
+def choices(uniform: Array, p_one: Array, support: float | None) -> tuple[Array, Array]:
+    """Whether a zero, and whether a one, may be output after each prefix.
+
+    It must be valid, and the model must give it `support` times its uniform share. What follows an
+    output that the history never shows is guesswork, and a maximum would seek out the best guess.
+    """
+    if support is None:
+        return uniform < 1, uniform > 0
+    return 1 - p_one >= support * (1 - uniform), (uniform > 0) & (p_one >= support * uniform)
+
+
 def back_up(
     layout: Layout,
     token: Token,
@@ -58,19 +69,23 @@ def back_up(
     *,
     risk: float,
     floor: float,
+    support: float | None = None,
     keep: int = 0,
 ) -> Float[Array, "*batch kept"]:
     """Fold outcome values back to one value for each setting of the chunk's first `keep` bits.
 
-    An output bit takes its better branch. An input bit takes the expectation, moved by `risk`
-    toward its worse (-1) or better (+1) branch, unless that branch is no likelier than `floor`.
+    An output bit takes the better of its `choices`. An input bit takes the expectation, moved by
+    `risk` toward its worse (-1) or better (+1) branch, unless that is no likelier than `floor`.
     """
-    valid, is_output = layout.uniform(token) > 0, layout.is_output(token)
+    uniform, is_output = layout.uniform(token), layout.is_output(token)
+    may_zero, may_one = choices(uniform, p_one, support)
     for level in reversed(range(keep, layout.width)):
         zero, one = bittree.halves(values)
         p = bittree.at_level(p_one, level)
         better = jnp.maximum(zero, one)
-        chosen = jnp.where(bittree.at_level(valid, level), better, zero)
+        chosen = jnp.where(bittree.at_level(may_one, level), better, zero)
+        if support is not None:
+            chosen = jnp.where(bittree.at_level(may_zero, level), chosen, one)
 
         mean = zero + p * (one - zero)
         case = jnp.where(risk < 0, jnp.minimum(zero, one), better)

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from flax import struct
 
 from planjax.search.backup import Floor, Risk
-from planjax.settings import Count, Positive, Probability, static
+from planjax.settings import BelowOne, Count, Positive, Probability, static
 from planjax.stream import Layout
 
 Priority = Literal["predicted", "levin", "uniform", "flat"]
@@ -35,6 +35,7 @@ class Search(struct.PyTreeNode):
     mix: Probability = 0.04  # the uniform share in the priority of each output bit
     risk: Risk = 0.0
     floor: Floor = 0.01  # an input bit this unlikely is not a worst or best case
+    support: BelowOne | None = None  # of its uniform share, that the model must give an output bit
 
     @property
     def self_predicting(self) -> bool:

@@ -1,6 +1,6 @@
 """The paper's output vectoring: grow the likeliest futures, score them, pick the best output."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +10,7 @@ from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 from planjax import arrays, bittree
 from planjax.models.protocol import Context, Nodes, Params, Prediction, Predictor, Wave
 from planjax.search import frontier
-from planjax.search.backup import Objective, back_up, terminal
+from planjax.search.backup import Objective, back_up, choices, terminal
 from planjax.search.evaluators import Evaluator, Situation
 from planjax.search.options import Search
 from planjax.search.tree import Stop, Tree
@@ -28,7 +28,7 @@ class Effort(NamedTuple):
 
 class Decision(NamedTuple):
     outcome: Int[Array, " lanes"]  # the next chunk's output bits; its input bits are zero
-    values: Float[Array, "lanes choices"]  # of each such outcome; -inf where it is invalid
+    values: Float[Array, "lanes choices"]  # of each such outcome; -inf where it is no choice
     effort: Effort
     tree: Tree
 
@@ -41,13 +41,37 @@ class Planner(struct.PyTreeNode):
     evaluator: Evaluator
     search: Search = struct.field(default_factory=Search)
 
-    def values(self, token: Token, p_one: Array, to_come: Array, keep: int = 0) -> Array:
+    def outcome_values(self, token: Token, to_come: Array, utility: Array | None) -> Array:
+        """What each outcome of a batch of nodes is worth, from the start of its chunk."""
+        values = self.objective.of_outcomes(self.model.layout, token, to_come)
+        return values if utility is None else values + utility
+
+    def values(
+        self,
+        token: Token,
+        p_one: Array,
+        to_come: Array,
+        keep: int = 0,
+        utility: Array | None = None,
+    ) -> Array:
         """Back a batch of nodes up by one chunk, but for its first `keep` bits."""
-        layout, search = self.model.layout, self.search
-        values = self.objective.of_outcomes(layout, token, to_come)
-        return back_up(
-            layout, token, p_one, values, risk=search.risk, floor=search.floor, keep=keep
+        search, values = self.search, self.outcome_values(token, to_come, utility)
+        options: Any = {"risk": search.risk, "floor": search.floor, "support": search.support}
+        return back_up(self.model.layout, token, p_one, values, keep=keep, **options)
+
+    def choice_values(self, nodes: Tree, bits: int) -> Array:
+        """The value of each setting of some nodes' output `bits`; -inf if it may not be chosen."""
+        zero, one = choices(
+            self.model.layout.uniform(nodes.token), nodes.p_one, self.search.support
         )
+        allowed = bittree.outcome_probabilities(one / (1.0 * zero + one), bits) > 0
+        values = self.values(nodes.token, nodes.p_one, nodes.to_come, bits, nodes.utility)
+        return jnp.where(allowed, values, -jnp.inf)
+
+    def added_utility(self, token: Token, prediction: Prediction, mean: ArrayLike) -> Array | None:
+        """What the evaluator adds to the utility of each outcome, if it adds anything."""
+        situation = Situation(self.model.layout, token, prediction, self.objective.discount, mean)
+        return getattr(self.evaluator, "utility", lambda _: None)(situation)
 
     def _nodes(
         self,
@@ -71,6 +95,7 @@ class Planner(struct.PyTreeNode):
             keys=jnp.broadcast_to(prediction.keys, depth.shape),
             p_one=p_one,
             to_come=self.evaluator(situation),
+            utility=self.added_utility(token, prediction, mean_utility),
             frontier=children,
             best=children.max(-1),
         )
@@ -110,7 +135,7 @@ class Planner(struct.PyTreeNode):
         def report_to_parents(index: Array, to_come: Array) -> Array:
             first = 1 + (waves - 1 - index) * plan.wave
             wave = arrays.read(tree._replace(to_come=to_come), first, plan.wave)
-            value = self.values(wave.token, wave.p_one, wave.to_come)[..., 0]
+            value = self.values(wave.token, wave.p_one, wave.to_come, 0, wave.utility)[..., 0]
             parent = jnp.where(wave.real, wave.parent, plan.slots)
             lane = jnp.arange(len(parent))[:, None]
             return to_come.at[lane, parent, wave.outcome].set(value, mode="drop")
@@ -134,9 +159,7 @@ class Planner(struct.PyTreeNode):
         p_one = tree.p_one[:, 0]
         uniform = bittree.outcome_probabilities(layout.uniform(token), bits)
         expected = bittree.outcome_probabilities(p_one, bits)
-        values = jnp.where(
-            uniform > 0, self.values(token, p_one, tree.to_come[:, 0], bits), -jnp.inf
-        )
+        values = self.choice_values(jax.tree.map(lambda leaf: leaf[:, 0], tree), bits)
 
         if search.nodes == 0:
             odds = expected

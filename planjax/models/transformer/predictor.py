@@ -1,28 +1,21 @@
 """The transformer as a Predictor: its KV cache, its tree attention and what it trains on."""
 
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from flax import struct
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from planjax import arrays
 from planjax.errors import InputError
-from planjax.models.protocol import Experience, Lesson, Prediction, Wave
-from planjax.models.transformer import attention, gating, learning
+from planjax.models.neural import Network, Params
+from planjax.models.protocol import Experience, Prediction, Wave
+from planjax.models.transformer import attention, gating
 from planjax.models.transformer.attention import NOWHERE, Keys, Queries
-from planjax.models.transformer.learning import Learner
-from planjax.models.transformer.loss import window_loss
-from planjax.models.transformer.network import Attend, Head, Trunk
-from planjax.settings import BelowOne, NonNegative, Positive, static
-from planjax.stream import FORGET, SPAN, Layout, Token
-
-
-class Params(NamedTuple):
-    trunk: Any
-    head: Float[Array, "2 width outcomes"]  # folded, with values in units of utility
+from planjax.models.transformer.trunk import Attend, Trunk
+from planjax.settings import Positive, static
+from planjax.stream import FORGET, SPAN, Token
 
 
 class Cache(NamedTuple):
@@ -42,25 +35,15 @@ class Nodes(NamedTuple):
     position: Int[Array, "lanes slots"]
 
 
-class Transformer(struct.PyTreeNode):
+class Transformer(Network):
     """A causal transformer with one token per chunk. The defaults are `model=tiny`."""
 
-    layout: Layout = struct.field(pytree_node=False)
-    width: Positive = static(48)
     layers: Positive = static(2)
     heads: Positive = static(4)
     head_dim: Positive = static(16)
     context: Positive = static(8)  # cycles that each layer looks back
     spans: tuple[int, ...] = static(())  # the shorter contexts that a `span` field can choose
     dtype: Literal["float32", "bfloat16"] = static("float32")
-    batch_tokens: Positive = static(200)
-    learning_rate: NonNegative = 6e-3
-    weight_decay: NonNegative = 0.7
-    averaging: BelowOne = 0.95  # per update, of the weights that act
-    reward_weight: NonNegative = 1.0  # on the reward's bits; other inputs have 1
-    value_weight: NonNegative = 2.0
-
-    has_values: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         if self.head_dim % 2:
@@ -97,22 +80,9 @@ class Transformer(struct.PyTreeNode):
     def _trunk(self) -> Trunk:
         return Trunk(self.layout, self.width, self.layers, self.heads, self.head_dim, self.dtype)
 
-    def _fold(self, weights: Any, utility_scale: Array | float) -> Params:
-        head: Any = Head(self.layout, self.width).apply(weights["head"])
-        return Params(weights["trunk"], head * jnp.array([1.0, utility_scale])[:, None, None])
-
     def _features(self, params: Params, token: Token, position: Array, attend: Attend) -> Any:
         turn = attention.rotation(position, self.head_dim, self._spans[-1])
         return self._trunk.apply(params.trunk, token, turn, attend)
-
-    def _prediction(
-        self, params: Params, features: Array, reads: Array | float = 0.0
-    ) -> Prediction:
-        logits, values = (
-            jnp.matmul(features, matrix.astype(self.dtype), preferred_element_type=jnp.float32)
-            for matrix in params.head
-        )
-        return Prediction(logits, values, reads)
 
     def _span(self, token: Token) -> Int[Array, "*batch"]:
         """How far each token attends. Acting, searching and training all ask here."""
@@ -125,12 +95,34 @@ class Transformer(struct.PyTreeNode):
         return 1 - self.layout.forgets(token) * self.layout.chunks
 
     def forward(
-        self, params: Params, token: Token, position: Int[Array, "batch time"]
+        self, params: Params, token: Token, position: Int[Array, "batch time"], jitter=None
     ) -> Prediction:
-        """A plain forward pass: the prediction after every token of whole sequences."""
+        span = self._span(token)
+        if jitter:
+            u, v = jax.random.uniform(jitter[0], (2, *span.shape))
+            span = jnp.where(
+                u < self.xspan * jnp.minimum(jitter[1], 1),
+                1 + (v * v * span).astype(jnp.int32),
+                span,
+            )
 
-        def attend(_: int, query: Array, key: Array, value: Array) -> Array:
-            queries = Queries(query, position, self._span(token), position)
+        def attend(layer, *a):
+            found = attend0(layer, *a)
+            if jitter:
+                found += (
+                    jax.random.uniform(
+                        jax.random.fold_in(jitter[0], layer),
+                        (*found.shape[:2], 1, found.shape[-1]),
+                        minval=-1.7,
+                        maxval=1.7,
+                    )
+                    * self.xnoise
+                    * jitter[1]
+                )
+            return found
+
+        def attend0(_: int, query: Array, key: Array, value: Array) -> Array:
+            queries = Queries(query, position, span, position)
             keys = Keys(key, value, jnp.where(position < 0, NOWHERE, position))
             if self._forgetful:
                 return attention.normalise(
@@ -261,34 +253,12 @@ class Transformer(struct.PyTreeNode):
 
     # Learning
 
-    def init(self, key: PRNGKeyArray) -> tuple[Params, Learner]:
-        turn = attention.rotation(jnp.zeros((1, 1), jnp.int32), self.head_dim, self._spans[-1])
-        weights = {
-            "trunk": self._trunk.init(
-                key, self.layout.blank(1, 1), turn, lambda _, query, *__: query
-            ),
-            "head": Head(self.layout, self.width).init(key),
-        }
-        return self._fold(weights, 1.0), Learner.of(weights)
-
-    def learn(
-        self, params: Params, learner: Learner, lesson: Lesson
-    ) -> tuple[Params, Learner, Array]:
+    @property
+    def window(self) -> tuple[int, int]:
         # A window covers every context that acting and the search can meet, and what follows it.
         # A memory can hold cycles from long before, so those come first, as a run-in.
-        cycles, run_in = self.reach + 1, self.reach * self._forgetful
-        count = max(1, round(self.batch_tokens / (cycles * self.layout.chunks)))
+        return self.reach + 1, self.reach * self._forgetful
 
-        def loss(weights: Any, key: PRNGKeyArray) -> Float[Array, ""]:
-            window = lesson.experience.sample(key, count, cycles, run_in)
-            prediction = self.forward(
-                self._fold(weights, lesson.utility_scale), window.token, window.position
-            )
-            bits, values = window_loss(self.layout, prediction, window, lesson, self.reward_weight)
-            return bits + self.value_weight * values
-
-        learner, mean_loss = learning.descend(
-            learner, lesson, loss, self.learning_rate, self.weight_decay
-        )
-        latest = self._fold(learner.weights, lesson.utility_scale)
-        return learning.average(params, latest, learner, lesson, self.averaging), learner, mean_loss
+    def new_trunk(self, key: PRNGKeyArray) -> Any:
+        turn = attention.rotation(jnp.zeros((1, 1), jnp.int32), self.head_dim, self._spans[-1])
+        return self._trunk.init(key, self.layout.blank(1, 1), turn, lambda _, query, *__: query)

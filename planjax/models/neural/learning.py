@@ -14,44 +14,50 @@ from planjax.models.protocol import Lesson
 _ADAM = optax.chain(optax.clip_by_global_norm(1.0), optax.scale_by_adam(b2=0.99))
 _DECAY = optax.cosine_decay_schedule(1.0, decay_steps=1, alpha=0.02)  # over the agent's life
 _WARM_UP = 20  # updates
+_CENTRING = 0.25  # the share of the bias that one update moves into the offset
 
 
 class Learner(NamedTuple):
     weights: Any
     optimiser: Any  # over the weights as one vector, which compiles and runs faster than a pytree
     updates: Int[Array, ""]
+    offset: Float[Array, ""] | None  # of the values. It follows their bias, and takes no gradient
 
     @classmethod
-    def of(cls, weights: Any) -> "Learner":
-        return cls(weights, _ADAM.init(ravel_pytree(weights)[0]), jnp.zeros((), jnp.int32))
+    def of(cls, weights: Any, offset: Array | None) -> "Learner":
+        return cls(weights, _ADAM.init(ravel_pytree(weights)[0]), jnp.zeros((), jnp.int32), offset)
 
 
 def descend(
     learner: Learner,
     lesson: Lesson,
-    loss: Callable[[Any, PRNGKeyArray], Array],
+    loss: Callable[[Any, Any, PRNGKeyArray], tuple[Array, Array]],
     learning_rate: float,
     weight_decay: float,
 ) -> tuple[Learner, Float[Array, ""]]:
-    """Take the lesson's steps of AdamW on `loss(weights, key)`. Returns the mean loss too."""
+    """Take the lesson's steps of AdamW. Returns the mean loss too.
+
+    `loss(weights, offset, key)` gives the loss, and by how much the values are too low.
+    """
     flat, unravel = ravel_pytree(learner.weights)
     annealed = learning_rate * _DECAY(lesson.progress)
 
-    def update(index: Array, carry: tuple[Array, Any, Array]) -> tuple[Array, Any, Array]:
-        flat, optimiser, total = carry
-        value, gradient = jax.value_and_grad(loss)(
-            unravel(flat), jax.random.fold_in(lesson.key, index)
+    def update(index: Array, carry: tuple[Array, Any, Any, Array]) -> tuple[Array, Any, Any, Array]:
+        flat, optimiser, offset, total = carry
+        (value, bias), gradient = jax.value_and_grad(loss, has_aux=True)(
+            unravel(flat), offset, jax.random.fold_in(lesson.key, index)
         )
         step, optimiser = _ADAM.update(ravel_pytree(gradient)[0], optimiser)
         rate = annealed * jnp.minimum(1, (learner.updates + index + 1) / _WARM_UP)
-        return flat - rate * (step + weight_decay * flat), optimiser, total + value
+        offset = None if offset is None else offset + _CENTRING * bias
+        return flat - rate * (step + weight_decay * flat), optimiser, offset, total + value
 
-    flat, optimiser, total = jax.lax.fori_loop(
-        0, lesson.updates, update, (flat, learner.optimiser, jnp.zeros(()))
+    flat, optimiser, offset, total = jax.lax.fori_loop(
+        0, lesson.updates, update, (flat, learner.optimiser, learner.offset, jnp.zeros(()))
     )
     # The last step's loss was taken before it, so it cannot show that the step went wrong.
     mean = jnp.where(jnp.isfinite(flat).all(), total / jnp.maximum(lesson.updates, 1), jnp.nan)
-    return Learner(unravel(flat), optimiser, learner.updates + lesson.updates), mean
+    return Learner(unravel(flat), optimiser, learner.updates + lesson.updates, offset), mean
 
 
 def average(old: Any, new: Any, learner: Learner, lesson: Lesson, averaging: float) -> Any:

@@ -9,8 +9,14 @@ from planjax.stream import Layout
 
 
 def window_loss(
-    layout: Layout, prediction: Prediction, window: Window, lesson: Lesson, reward_weight: float
-) -> tuple[Float[Array, ""], Float[Array, ""]]:
+    layout: Layout,
+    prediction: Prediction,
+    window: Window,
+    lesson: Lesson,
+    reward_weight: float,
+    trace: float,
+    centred: bool,
+) -> tuple[Float[Array, ""], Float[Array, ""], Float[Array, ""]]:
     """The mean log loss, and the values' root mean square error, of a window's predictions."""
     after = jax.tree.map(lambda leaf: jnp.roll(leaf, -1, axis=1), window)
     # Nothing is learned about a reset cycle: the agent did not choose it, and no search reaches it.
@@ -22,12 +28,23 @@ def window_loss(
     outputs, inputs = layout.surprise(prediction.logits, window.token, after.outcome, weights)
     bits = (inputs + after.output_weight * outputs).sum(where=counted) / tokens
     if lesson.back_up is None or prediction.values is None:
-        return bits, jnp.zeros(())
+        return bits, jnp.zeros(()), jnp.zeros(())
 
     value = jnp.take_along_axis(prediction.values, after.outcome[..., None], axis=-1)[..., 0]
     target = jnp.roll(lesson.back_up(jax.lax.stop_gradient(prediction), window.token), -1, axis=1)
     counted &= ~layout.terminated(after.token)
-    squared = jnp.square((value - target) / lesson.utility_scale).sum(where=counted) / tokens
+    error = jnp.where(counted, target - value, 0.0)
+    bias = jax.lax.stop_gradient(error.sum() / tokens) * centred
+    error -= bias * counted
+    carry = counted * (trace ** (1 / layout.chunks))
+    _, later = jax.lax.associative_scan(
+        lambda a, b: (a[0] * b[0], b[1] + b[0] * a[1]),
+        (carry, jax.lax.stop_gradient(error)),
+        reverse=True,
+        axis=1,
+    )
+    error += later - jax.lax.stop_gradient(error)
+    squared = jnp.square(error / lesson.utility_scale).sum() / tokens
     # The root keeps the gradient's size as errors shrink. The differences between actions can be a
     # hundredth of the largest reward, and a squared error that small is drowned by the bits' noise.
-    return bits, jnp.sqrt(squared + 1e-6)
+    return bits, jnp.sqrt(squared + 1e-6), bias

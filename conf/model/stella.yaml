@@ -1,0 +1,6 @@
+# PURR-PUSS's forerunner, whose only context is the last observation.
+defaults: [purr_puss, _self_]
+
+templates:
+  - timing: [observation]
+prior: 0.5

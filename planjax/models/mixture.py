@@ -1,0 +1,123 @@
+"""Several models as one, each trusted with the bits that it has lately predicted best."""
+
+from typing import Annotated, Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from annotated_types import MinLen
+from flax import struct
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from planjax import arrays, bittree
+from planjax.errors import InputError
+from planjax.models.protocol import Experience, Lesson, Prediction, Predictor, Wave, overflow
+from planjax.settings import Positive
+from planjax.stream import Layout, Token
+
+_LEAST = 1e-4  # of the weight, so that no member's misplaced certainty costs more than 13 bits
+
+Losses = Float[Array, "*batch chunks members bits"]  # in nats
+
+
+class Params(NamedTuple):
+    members: tuple[Any, ...]
+    record: Losses  # summed, with the older ones faded
+
+
+class Context(NamedTuple):
+    members: tuple[Any, ...]
+    token: Token
+    losses: Losses  # since the last round of learning
+
+
+class Mixture(struct.PyTreeNode):
+    """Bayes' rule over the members, for each bit of the cycle, with evidence that fades.
+
+    Values come from the members that have them, weighted by their record on all input bits.
+    """
+
+    layout: Layout = struct.field(pytree_node=False)
+    members: Annotated[tuple[Any, ...], MinLen(1)]
+    memory: Positive = 2000  # cycles over which the record fades by a factor of e
+
+    def __post_init__(self) -> None:
+        if any(getattr(member, "layout", self.layout) != self.layout for member in self.members):
+            raise InputError("a mixture's members must share its layout")
+
+    @property
+    def has_values(self) -> bool:
+        return any(member.has_values for member in self.members)
+
+    def _each(self, *parts: tuple[Any, ...]) -> list[tuple[Predictor, *tuple[Any, ...]]]:
+        return list(zip(self.members, *parts, strict=True))
+
+    def _mix(self, record: Losses, token: Token, predictions: Any) -> Prediction:
+        layout = self.layout
+        weights = layout.by_phase(jax.nn.softmax(-record, axis=1) + _LEAST, token)
+        weights = weights[..., bittree.prefix_levels(layout.width)]
+        logits = jnp.stack([prediction.logits for prediction in predictions], -2)
+        zero, one = (
+            (weights * jax.nn.sigmoid(sign * logits)).sum(-2).clip(1e-30) for sign in (-1, 1)
+        )
+        values = None
+        if valued := [index for index, member in enumerate(self.members) if member.has_values]:
+            is_input = np.arange(layout.width) >= np.c_[list(layout.output_bits)]
+            trust = jax.nn.softmax(-(record * is_input[:, None]).sum((0, 2))[np.array(valued)])
+            values = sum(w * predictions[i].values for w, i in zip(trust, valued, strict=True))
+        keys = sum(prediction.keys for prediction in predictions)
+        return Prediction(jnp.log(one) - jnp.log(zero), values, keys)
+
+    def init(self, key: PRNGKeyArray) -> tuple[Params, tuple[Any, ...]]:
+        params, learners = zip(*(member.init(key) for member in self.members), strict=True)
+        record = jnp.zeros((self.layout.chunks, len(self.members), self.layout.width))
+        return Params(params, record), learners
+
+    def start(self, params: Params, lanes: int) -> Context:
+        members = tuple(member.start(own, lanes) for member, own in self._each(params.members))
+        return Context(members, self.layout.blank(lanes), jnp.zeros((lanes, *params.record.shape)))
+
+    def advance(self, params: Params, context: Context, token: Token) -> Context:
+        each = self._each(params.members, context.members)
+        losses = [
+            self.layout.bit_losses(member.predict(*own).logits, context.token, token.outcome)
+            for member, *own in each
+        ]
+        here = (token.phase[:, None] == np.arange(self.layout.chunks)) & ~token.reset[:, None]
+        losses = arrays.where(here, jnp.stack(losses, 1)[:, None], jnp.zeros(()))
+        members = tuple(member.advance(*own, token) for member, *own in each)
+        return Context(members, token, context.losses + losses)
+
+    def predict(self, params: Params, context: Context) -> Prediction:
+        each = self._each(params.members, context.members)
+        return self._mix(params.record, context.token, [m.predict(*own) for m, *own in each])
+
+    def plant(self, params: Params, context: Context, slots: int, depth: int) -> tuple[Any, ...]:
+        each = self._each(params.members, context.members)
+        return tuple(member.plant(*own, slots, depth) for member, *own in each)
+
+    def expand(
+        self, params: Params, context: Context, nodes: tuple[Any, ...], wave: Wave
+    ) -> tuple[tuple[Any, ...], Prediction]:
+        each = self._each(params.members, context.members, nodes)
+        nodes, predictions = zip(*(m.expand(*own, wave) for m, *own in each), strict=True)
+        return nodes, self._mix(params.record, wave.token, predictions)
+
+    def learn(
+        self, params: Params, learner: tuple[Any, ...], lesson: Lesson
+    ) -> tuple[Params, tuple[Any, ...], Any]:
+        each = self._each(params.members, learner, lesson.context.members)
+        learned = (member.learn(*own, lesson._replace(context=c)) for member, *own, c in each)
+        members, learner, losses = zip(*learned, strict=True)
+        record = params.record * jnp.exp(-lesson.fresh.sum() / self.memory)
+        return Params(members, record + lesson.context.losses.sum(0)), learner, sum(losses)
+
+    def refresh(self, params: Params, context: Context, experience: Experience) -> Context:
+        each = self._each(params.members, context.members)
+        members = tuple(member.refresh(*own, experience) for member, *own in each)
+        return Context(members, context.token, jnp.zeros_like(context.losses))
+
+    def overflow(self, params: Params) -> Any:
+        shares = [overflow(member, own) for member, own in self._each(params.members)]
+        known = [share for share in shares if share is not None]
+        return np.max(known, axis=0) if known else None

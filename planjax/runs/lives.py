@@ -1,0 +1,128 @@
+"""Using what a stored run has lived: its history, and its weights as another run's start."""
+
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from planjax import store
+from planjax.agent.agent import Agent, sensed
+from planjax.agent.cohort import Cohort
+from planjax.agent.driver import Life
+from planjax.agent.state import AgentState
+from planjax.envs import Spec
+from planjax.errors import InputError
+from planjax.recording import Recording
+from planjax.runs import checkpoints, schema
+from planjax.search import PrecedentEvaluator
+from planjax.store import Config, Run
+from planjax.stream import JUDGEMENT
+
+
+def _setup(run: Run) -> schema.Setup:
+    setup = schema.build(schema.resolve(run.config()))
+    if not checkpoints.groups(run):
+        raise InputError(f"{run.path} has no checkpoint yet")
+    return setup
+
+
+def _state(run: Run, agent: Agent, seed: int | None) -> AgentState:
+    """The latest state of one seed, by default the first."""
+    group, seed = checkpoints.holding(checkpoints.groups(run), seed)
+    keys = jax.ShapeDtypeStruct((1, 2), jnp.uint32)
+    stored = group.load_state({"scene": {"agent": jax.eval_shape(jax.vmap(agent.init), keys)}})
+    return jax.tree.map(lambda leaf: leaf[seed - group.seeds[0]], stored["scene"]["agent"])
+
+
+def history(run: Run, seed: int | None = None) -> Any:
+    """The cycles that a seed still remembers, as a frame in the environment's own numbers."""
+    from planjax import histories
+
+    env, agent, _ = _setup(run)
+    spec, (beliefs, _, memory) = sensed(env.spec, agent.planner.evaluator), _state(run, agent, seed)
+    assert memory is not None
+    lived, capacity = memory.history, memory.history.capacity
+    time = lived.length[:, None] + np.arange(-min(capacity, lived.length.max()), 0)
+    lane = np.nonzero(time >= 0)[0]
+    at = lane, time[time >= 0] % capacity
+    codes = jax.device_get(agent.layout.decode(jnp.asarray(lived.chunks[at], jnp.int32)))
+    parts = [codes[f"observation.{index}"] for index in range(len(spec.observations))]
+    rewards = beliefs.codebook.rewards if beliefs.codebook else np.array(spec.rewards)
+    recording = Recording(
+        action=codes["action"],
+        observation=np.reshape(parts, (len(parts), len(lane))).T,
+        reward=rewards[codes["reward"]],
+        end=codes.get("end", 0 * lane),
+        right=codes.get(JUDGEMENT, 1 + 0 * lane) > 0,
+        reset=lived.reset[at],
+        lane=lane,
+    )
+    frame = histories.from_recording(recording, spec)
+    blind = isinstance(agent.planner.evaluator, PrecedentEvaluator)
+    return frame.drop(columns="reward") if blind else frame
+
+
+def export(folder: Path, file: Path, seed: int | None) -> int:
+    """`planjax export`. Returns the number of rows."""
+    from planjax import histories
+
+    frame = history(Run(folder), seed)
+    histories.write(frame, file)
+    return len(frame)
+
+
+def _meanings(spec: Spec, agent: Agent) -> dict[str, Any]:
+    spec = sensed(spec, agent.planner.evaluator)
+    return {
+        "fields": {field.name: field.size for field in agent.layout.fields},
+        "chunks": agent.layout.chunk_widths,
+        # An open list of rewards comes with the weights, so only a closed one must match.
+        "rewards": spec.rewards if spec.spare_rewards is None else "open",
+        "action names": spec.action_names,
+        "observation names": spec.observation_names,
+        "action scales": spec.scales("action"),
+        "observation scales": spec.scales("observation"),
+    }
+
+
+def _learned(state: AgentState) -> Any:
+    assert state.memory is not None
+    return state.beliefs, state.memory.learner
+
+
+def check_init(config: Config, setup: schema.Setup) -> None:
+    """Refuse an `init` whose weights would mean something else here."""
+    run = Run(Path(config["init"]))
+    before = _setup(run)
+    old, new = (_meanings(env.spec, agent) for env, agent, _ in (before, setup))
+    for what in old:
+        if old[what] != new[what]:
+            change = " -> ".join(str(side[what])[:200] for side in (old, new))
+            raise InputError(f"init={run.path} has a layout with other {what}: {change}")
+    key = jax.ShapeDtypeStruct((2,), jnp.uint32)
+    old, new = (
+        jax.tree.map(np.shape, _learned(jax.eval_shape(agent.init, key)))
+        for _, agent, _ in (before, setup)
+    )
+    if old != new:
+        then, now = ({k: c[k] for k in ("model", "evaluator")} for c in (run.config(), config))
+        changes = store.differences(store.flatten(then), store.flatten(now)).values()
+        raise InputError(f"init={run.path} has weights of other shapes ({'; '.join(changes)})")
+
+
+def inherit(config: Config, cohort: Cohort, life: Life) -> Life:
+    """Newborns with the weights of `init`. Each takes its own seed's, or the stored ones in turn."""
+    run = Run(Path(config["init"]))
+    agent = _setup(run).agent
+    stored = [seed for group in checkpoints.groups(run) for seed in group.seeds]
+    parents = [stored[(seed - stored[0]) % len(stored)] for seed in cohort.seeds]
+    learned = {seed: _learned(_state(run, agent, seed)) for seed in set(parents)}
+    beliefs, learner = cohort.to_device(
+        jax.tree.map(lambda *leaves: np.stack(leaves), *(learned[seed] for seed in parents))
+    )
+    _, lanes, memory = life.scene.agent
+    assert memory is not None
+    state = AgentState(beliefs, lanes, memory._replace(learner=learner))
+    return cohort.restart(life.with_agent(state), 0)

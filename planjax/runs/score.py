@@ -1,0 +1,74 @@
+"""`planjax score`: bits per symbol when a model learns a file online."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from planjax.agent import Agent, footprint, scoring
+from planjax.agent.evaluation import Evaluation
+from planjax.envs import Spec
+from planjax.errors import InputError
+from planjax.histories import coding, tables
+from planjax.models.protocol import overflow
+from planjax.recording import Recording
+from planjax.runs import composer, machine, monitor, schema, sources
+from planjax.runs.composer import Composer
+from planjax.search import RewardEvaluator
+
+MOST_BYTES = 2**24
+_ONLINE = {"train.lanes": 1, "train.steps": 1}  # learn from each symbol before the next
+_APPLY = ("model", "train.", "seed", "runtime.")
+
+
+def _bytes(file: Path) -> tuple[Spec, Recording]:
+    if not 0 < (size := file.stat().st_size) <= MOST_BYTES:
+        raise InputError(f"{file} has {size:,} bytes; from 1 to {MOST_BYTES:,} can be scored")
+    symbols = np.frombuffer(b"\0" + file.read_bytes(), np.uint8).astype(np.int32)
+    zeros, reset = np.zeros_like(symbols), np.arange(len(symbols)) == 0
+    recording = Recording(
+        zeros, symbols[:, None], zeros.astype(np.float32), zeros, ~reset, reset, zeros
+    )
+    return Spec(actions=1, observations=(256,), rewards=(0.0,)), recording
+
+
+def score(
+    file: Path, arguments: Sequence[str], *, plain: bool = False, config_dir: Path | None = None
+) -> dict[str, Any]:
+    """A symbol is a byte of a plain file, or the inputs of a history's cycle given its action."""
+    hydra = Composer(config_dir)
+    composer.refuse_sweeps(arguments)
+    keys = [override.key_or_group for override in composer.parse(arguments)]
+    for key in keys:
+        if not key.startswith(_APPLY) or key in ("seeds", "train.cycles"):
+            raise InputError(f"'{key}' does not apply to score, which takes a model and a seed")
+    online = [f"{key}={value}" for key, value in _ONLINE.items() if key not in keys]
+    config = schema.resolve(hydra.config(hydra.lenient([*online, *arguments])))
+    machine.use_compile_cache(config["runtime"]["compile_cache"])
+
+    is_history = not plain and (file.is_dir() or file.suffix.lower() in tables.SUFFIXES)
+    spec, recording = (
+        coding.without_environment(sources.table(file)) if is_history else _bytes(file)
+    )
+    agent = Agent.create(
+        spec,
+        schema.build_model(config["model"], spec.layout(config["model"]["chunk_bits"])),
+        evaluator=RewardEvaluator(),
+        training=schema.construct("train", config["train"]),
+    )
+    footprint.check(agent, Evaluation(lanes=1), machine.memory_limit(config))
+
+    bits = 0.0
+    with tqdm(total=len(recording.reset), unit="symbol", disable=None) as bar:
+        for state, losses in scoring.predict_online(spec, agent, recording, config["seed"]):  # noqa: B007
+            bits += float(losses.sum(dtype=float))
+            bar.update(losses.size)
+    if state.memory is not None and state.memory.diverged_at >= 0:
+        raise InputError(f"the model diverged after {state.memory.diverged_at} symbols")
+    result = {"symbols": recording.experience, "bits_per_symbol": bits / recording.experience}
+    if (share := overflow(agent.planner.model, state.beliefs.params)) is not None:
+        result["model_overflow"] = float(share)
+    monitor.say_limits([result])
+    return {"model": config["model"]["name"], "bits": bits} | result

@@ -1,0 +1,71 @@
+"""The settings that follow from a run's files and environment, and the history that it starts from."""
+
+from pathlib import Path
+from typing import Any
+
+from planjax.agent.agent import sensed
+from planjax.agent.course import Direction
+from planjax.errors import InputError, nearest
+from planjax.runs import lives, schema
+from planjax.search import Objective
+from planjax.store import Config, Run
+from planjax.stream import JUDGEMENT
+
+_TAUGHT = 10_000  # cycles that a teacher gives unless told
+
+
+def table(path: Path) -> Any:
+    """The history in a file, a Minari dataset or a run."""
+    from planjax import histories  # pandas is slow to import, and most runs have no history
+
+    run = Run(path.expanduser())
+    return histories.read(lives.history(run), str(path)) if run.exists() else histories.read(path)
+
+
+def _table(config: Config) -> Any:
+    from planjax import histories
+
+    file, teacher, cycles = (config["history"][key] for key in ("file", "teacher", "cycles"))
+    if file and teacher:
+        raise InputError("history.file and history.teacher cannot both be set")
+    if file:
+        found = table(Path(file))
+    else:
+        teachers = getattr(schema.build_env(config), "teachers", {})
+        if teacher not in teachers:
+            hint = nearest(teacher, teachers) if teachers else "it has none"
+            raise InputError(f"the environment has no history.teacher={teacher}; {hint}")
+        found = histories.read(teachers[teacher](cycles or _TAUGHT), f"teacher {teacher}")
+    if cycles and cycles > len(found.cells):
+        raise InputError(f"history.cycles={cycles}, but {found.name} has {len(found.cells)} rows")
+    return found._replace(cells=found.cells.iloc[-(cycles or 0) :])
+
+
+def settle(config: Config) -> Config:
+    """A resolved config with those settings filled in, so that a stored run needs no files."""
+    history, evaluator = config["history"], config["evaluator"]
+    if config["discount"] is None:
+        own = schema.build_env(config).spec.discount
+        config = config | {"discount": Objective.discount if own is None else own}
+    if not (history["file"] or history["teacher"]):
+        if "judged" in evaluator and not config["init"]:
+            raise InputError("evaluator=precedent needs a history to resemble; set history.file")
+        for key in filter(lambda key: history[key] is not None, history):
+            raise InputError(f"history.{key} needs a history.file or a history.teacher")
+    elif history["cycles"] is None or evaluator.get("judged", False) is None:
+        cells = _table(config).cells
+        config = config | {"history": history | {"cycles": len(cells)}}
+        if evaluator.get("judged", False) is None:
+            config["evaluator"] = evaluator | {"judged": JUDGEMENT in cells}
+    return config
+
+
+def direction(config: Config, setup: schema.Setup) -> Direction | None:
+    if not config["history"]["cycles"]:
+        return None
+    from planjax import histories
+
+    spec = setup.env.spec
+    rewarded = sensed(spec, setup.agent.planner.evaluator).rewards == spec.rewards
+    recording = histories.load(_table(config), setup.env, rewarded=rewarded)
+    return Direction(recording, config["history"]["updates"])
