@@ -18,6 +18,7 @@ init: null  # a run whose weights to start from
 out: null  # the run's folder, or the one that holds a sweep's runs
 allow_stale: false
 evaluations: []  # overrides for `planjax eval -m`, run after training
+label: null  # what reports call this run's line
 references: []  # [label, cycles, score] of others' results, for the report to draw
 
 train:

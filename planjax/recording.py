@@ -17,6 +17,13 @@ class Recording(NamedTuple):
     reset: Bool[np.ndarray, " cycles"]
     lane: Int[np.ndarray, " cycles"]
 
+    @classmethod
+    def of_symbols(cls, symbols: Int[np.ndarray, "lanes time"], past: int = 1) -> "Recording":
+        """Plain sequences, whose first `past` symbols are only context."""
+        lane, time = np.indices(symbols.shape, np.int32).reshape(2, -1)
+        zeros, seen = np.zeros_like(lane), symbols.reshape(-1, 1).astype(np.int32)
+        return cls(zeros, seen, zeros.astype(np.float32), zeros, zeros == 0, time < past, lane)
+
     @property
     def experience(self) -> int:
         """The number of cycles that are not resets."""

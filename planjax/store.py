@@ -18,10 +18,20 @@ FORMAT = 2
 
 CONFIG, RECORD, METRICS, SUMMARY = "config.yaml", "run.json", "metrics.csv", "summary.json"
 STRIP = "strip.json"
+REFERENCES = "references.csv"  # in a sweep's folder: others' results, for its report
 LAUNCHES, PLAN = ".launches", "plan.json"
 
 # Settings that change no seed's result, and so are no part of what a run is.
-_INCIDENTAL = ("seeds", "out", "allow_stale", "log", "runtime", "evaluations", "references")
+_INCIDENTAL = (
+    "seeds",
+    "out",
+    "allow_stale",
+    "log",
+    "runtime",
+    "evaluations",
+    "references",
+    "label",
+)
 
 Config = dict[str, Any]
 

@@ -26,8 +26,8 @@ RANDOM = dict(zip(TABULAR, (0.25, -5.75, -30.33, -56.17, 0.0205, 0, -0.133), str
 
 
 def play(env, lanes=64, steps=1000):
-    keys = jax.random.split(jax.random.PRNGKey(0), lanes)
-    return jax.device_get(jax.jit(jax.vmap(lambda key: random_play(env, key, steps)[1]))(keys))
+    played = jax.jit(lambda key: random_play(env, key, lanes, steps)[2])(jax.random.PRNGKey(0))
+    return jax.tree.map(lambda leaf: np.swapaxes(leaf, 0, 1), jax.device_get(played))
 
 
 def matrices(env):

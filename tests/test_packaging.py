@@ -14,7 +14,9 @@ ORDER = [
     "arrays",
     "bittree",
     "stream",
+    "recording",
     "envs",
+    "histories",
     "models",
     "search",
     "agent",
@@ -44,7 +46,7 @@ def test_imports_point_one_way(part):
         assert all(".protocol." in name for name in names if name.startswith("planjax.models"))
     if part == "agent":
         of_envs = {name.split(".")[2] for name in names if name.startswith("planjax.envs")}
-        assert of_envs <= {"Spec", "protocol", "conformance"}
+        assert of_envs <= {"protocol", "batch", "scales", "conformance"}
 
 
 @pytest.mark.parametrize(

@@ -120,5 +120,5 @@ def test_a_sweep_loads_as_one_frame(planjax):
         64: 3,
     }
     shutil.rmtree("grid/a")
-    (Path("grid/deeper/b") / "run.json").write_text('{"format": 2}')
-    assert "this planjax reads format 1" in planjax("report", "grid", status=1).err
+    (Path("grid/deeper/b") / "run.json").write_text('{"format": 3}')
+    assert "this planjax reads up to 2" in planjax("report", "grid", status=1).err

@@ -206,7 +206,7 @@ class Agent(struct.PyTreeNode):
             codes = self.layout.decode(chunks)
             where = jnp.ones(len(chunks), bool) if where is None else where
             forgets = codes.get(FORGET, 0)
-            history = memory.history.append(chunks, reset, forgets, output_weight * where, where)
+            history = memory.history.append(chunks, reset, forgets, where * output_weight, where)
             memory = memory._replace(history=history)
             if reset is not True:
                 utility = planner.objective.of_cycle(codes) + (0 if added is None else added.sum(0))

@@ -136,7 +136,7 @@ def restart(env: World, agent: Agent, step: ArrayLike, life: Life, seed: Array) 
 
 
 def live(
-    env: World, agent: Agent, stretch: tuple[int, int], life: Life
+    env: World, agent: Agent, stretch: tuple[Any, Any], life: Life
 ) -> tuple[Life, tuple[Sums, Sums]]:
     """Live through a range of each lane's steps, learning every few, and sum what happened."""
     (start, stop), steps = stretch, agent.training.steps

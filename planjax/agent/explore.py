@@ -4,7 +4,6 @@ from typing import Annotated, Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from annotated_types import Gt
 from flax import struct
 from jaxtyping import Array, ArrayLike, Bool, Int, PRNGKeyArray
@@ -57,7 +56,7 @@ class Random(struct.PyTreeNode):
 class Novelty(struct.PyTreeNode):
     """Andreae's novelty goals: what is new is worth reaching again until it is familiar.
 
-    An association of an observation with outputs is a goal whose strength falls each time it occurs.
+    An association of an observation with outputs is a goal, which weakens each time that it occurs.
     Exploring lanes follow the strongest leakback from such goals, and keep to it from one cycle to
     the next, because a distant goal is lost if every other step is the search's.
     """
@@ -75,7 +74,7 @@ class Novelty(struct.PyTreeNode):
 
     def _pull(self, networks: Networks) -> Array:
         """The strongest goal that each choice of outputs is, or is expected to lead to."""
-        strength = jnp.exp(-networks.count.sum(-1) / self.familiar)
+        strength = jnp.exp(-networks.times.sum(-1) / self.familiar)
         return jnp.maximum(strength, networks.worth(self.leak, 0.0))
 
     def propose(
@@ -86,7 +85,7 @@ class Novelty(struct.PyTreeNode):
         best = jax.random.categorical(key, jnp.log(pull == pull.max(-1, keepdims=True)))
         sizes, lanes = output_sizes(layout), len(best)
         outputs = dict(zip(sizes, jnp.unravel_index(best, tuple(sizes.values())), strict=True))
-        return Proposal(outputs, np.arange(lanes) < share * lanes)
+        return Proposal(outputs, jnp.arange(lanes) < share * lanes)
 
     def learn(self, layout: Layout, state: Networks, lesson: Lesson) -> Networks:
         def associate(networks: Networks, event: counting.Events) -> Networks:

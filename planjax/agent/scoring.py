@@ -15,6 +15,21 @@ from planjax.recording import Recording
 _ROUNDS_PER_CALL = 256
 
 
+def plain(symbols: int) -> Spec:
+    """The spec of a sequence with no actions and no rewards."""
+    return Spec(actions=1, observations=(symbols,), rewards=(0.0,))
+
+
+@jax.jit(static_argnums=0)
+def begin(
+    spec: Spec, agent: Agent, recording: Recording, key: Array
+) -> tuple[study.Transcript, AgentState]:
+    """A newborn with no environment, and a recording in its stream."""
+    state = agent.init(key)
+    transcript, beliefs = study.transcribe(spec, agent, recording, state.beliefs)
+    return transcript, state._replace(beliefs=beliefs)
+
+
 @jax.jit(donate_argnums=3)
 def _predict(
     agent: Agent,
@@ -51,14 +66,7 @@ def predict_online(
     cycles = len(recording.reset)
     agent = agent.replace(training=agent.training.replace(cycles=cycles))
     weights_key, key = jax.random.split(jax.random.PRNGKey(seed))
-
-    @jax.jit
-    def begin(agent: Agent, recording: Recording) -> tuple[study.Transcript, AgentState]:
-        state = agent.init(weights_key)
-        transcript, beliefs = study.transcribe(spec, agent, recording, state.beliefs)
-        return transcript, state._replace(beliefs=beliefs)
-
-    transcript, state = begin(agent, recording)
+    transcript, state = begin(spec, agent, recording, weights_key)
     rounds = study.rounds(agent.training, cycles)
     for first in range(0, rounds, _ROUNDS_PER_CALL):
         count = min(_ROUNDS_PER_CALL, rounds - first)

@@ -1,6 +1,6 @@
 """The paper's directed history: an agent reads a recorded life before it lives its own."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -41,8 +41,8 @@ def transcribe(
         rewards = jnp.where(recording.reset, beliefs.codebook.rewards[0], recording.reward)
         codebook = beliefs.codebook.admit(rewards, spec.reward_tolerance)
         beliefs, codes["reward"] = beliefs._replace(codebook=codebook), codebook.nearest(rewards)
-    lived = {"action": recording.action, "reward": codes["reward"], JUDGEMENT: recording.right}
-    lived = with_cost(lived | wide_open(agent.layout))  # type: ignore[arg-type]
+    lived: Any = {"action": recording.action, "reward": codes["reward"], JUDGEMENT: recording.right}
+    lived = with_cost(lived | wide_open(agent.layout))
     codes |= {name: code * ~recording.reset for name, code in lived.items()}
     time = jnp.arange(len(recording.reset))[None]
     # Only what was judged right is a precedent.

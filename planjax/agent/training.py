@@ -28,7 +28,7 @@ class Training(struct.PyTreeNode):
     def updates(self, lived: ArrayLike) -> Array:
         """The gradient steps that are due after some cycles. With none per cycle, none are."""
         least = self.least_updates * (self.updates_per_cycle > 0) / jnp.maximum(self.cycles, 1)
-        return (lived * jnp.maximum(self.updates_per_cycle, least)).astype(jnp.int32)
+        return (jnp.maximum(self.updates_per_cycle, least) * lived).astype(jnp.int32)
 
     def exploration(self, lived: ArrayLike) -> Float[Array, ""]:
         """The share of cycles that explore."""

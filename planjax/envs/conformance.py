@@ -56,19 +56,19 @@ def refuse_violations(env: World, counts: dict[str, Any]) -> None:
             raise InputError(f"{type(env).__name__} produced {violation}")
 
 
-def random_play(env: World, key: PRNGKeyArray, lanes: int, steps: int) -> tuple[Array, Step]:
-    """Each lane's first observation, and its steps under uniformly random actions, time first."""
+def random_play(env: World, key: PRNGKeyArray, lanes: int, steps: int) -> tuple[Array, Array, Step]:
+    """Each lane's first observation, then its uniformly random actions and steps, time first."""
     batch = lanes_of(env)
 
-    def play(worlds: Any, key: PRNGKeyArray) -> tuple[Any, Step]:
+    def play(worlds: Any, key: PRNGKeyArray) -> tuple[Any, tuple[Array, Step]]:
         action_key, step_key, reset_key = jax.random.split(key, 3)
         action = jax.random.randint(action_key, (lanes,), 0, env.spec.actions)
         worlds, step = batch.step(step_key, worlds, action)
-        return batch.reopen(reset_key, worlds, step.ended)[0], step
+        return batch.reopen(reset_key, worlds, step.ended)[0], (action, step)
 
     reset_key, key = jax.random.split(key)
     worlds, first = batch.open(reset_key, lanes)
-    return first, jax.lax.scan(play, worlds, jax.random.split(key, steps))[1]
+    return first, *jax.lax.scan(play, worlds, jax.random.split(key, steps))[1]
 
 
 def check_env(env: World, *, lanes: int = 16, steps: int = 256) -> None:
@@ -79,7 +79,7 @@ def check_env(env: World, *, lanes: int = 16, steps: int = 256) -> None:
         jax.device_get(jax.jit(lambda: random_play(env, jax.random.PRNGKey(0), lanes, steps))())
         for _ in range(2)
     )
-    first, played = once
+    first, _, played = once
     refuse_violations(env, env.spec.violations(played))
     refuse_violations(env, env.spec.violations(Step(first, jnp.full(lanes, env.spec.rewards[0]))))
     if not jax.tree.all(jax.tree.map(jnp.array_equal, once, again)):

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Protocol
 
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from planjax.envs.scales import Codebook, Scale
 from planjax.errors import InputError
@@ -88,7 +88,7 @@ class Spec:
         fields += [Field(JUDGEMENT, 2)] * self.judged
         return Layout(tuple(fields), chunk_bits)
 
-    def utilities(self) -> dict[str, ArrayLike]:
+    def utilities(self) -> dict[str, Any]:
         """What each code is worth."""
         rewards = np.pad(np.array(self.rewards, np.float32), (0, self.spare_rewards or 0))
         return {"reward": rewards} | ({JUDGEMENT: np.zeros(2, np.float32)} if self.judged else {})

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Float, Int
+from jaxtyping import Array, Float, Int
 
 from planjax import arrays
 
@@ -73,7 +73,7 @@ class Codebook(NamedTuple):
     error: Float[Array, ""]  # the largest so far between a reward and what its code stands for
 
     @classmethod
-    def of(cls, rewards: ArrayLike, spare: int) -> "Codebook":
+    def of(cls, rewards: Any, spare: int) -> "Codebook":
         listed = jnp.asarray(rewards, jnp.float32)
         return cls(jnp.pad(listed, (0, spare)), jnp.int32(len(listed)), jnp.zeros(()))
 
@@ -101,7 +101,7 @@ class Codebook(NamedTuple):
         return book._replace(error=jnp.maximum(book.error, book._gaps(rewards).min(-1).max()))
 
 
-def reward_codes(seen: ArrayLike, codes: int, *, complete: bool) -> dict[str, Any]:
+def reward_codes(seen: Any, codes: int, *, complete: bool) -> dict[str, Any]:
     """The entries of a spec that codes rewards like those `seen`: exactly, if `codes` can.
 
     Unless the sample is `complete`, some codes stay spare for rewards unlike any in it.

@@ -170,7 +170,7 @@ def _columns(name: str, dims: Sequence[Scale], codes: np.ndarray) -> dict[str, A
 
 
 def from_recording(recording: Recording, spec: Spec) -> pd.DataFrame:
-    """A row for each cycle of experience. Lanes are interleaved, so the last rows are the latest."""
+    """A row for each cycle of experience. Lanes alternate, so the last rows are the latest."""
     actions, seen = spec.scales("action"), spec.scales("observation")
     opens = np.roll(recording.reset, 1) & (np.diff(recording.lane, prepend=-1) == 0)
     first = np.where(opens[:, None], np.roll(recording.observation, 1, axis=0), -1)

@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from planjax.envs import spaces
 from planjax.errors import InputError, extra
 
 SUFFIXES = (".csv", ".tsv", ".parquet")
-Source = str | os.PathLike[str] | pd.DataFrame | Mapping[str, Any]
+Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Mapping[str, Any]
 
 _SEPARATORS = ",;\t|"
 _SYNONYMS = {

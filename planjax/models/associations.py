@@ -1,8 +1,8 @@
 """Andreae's association networks, and the leakback of value through them.
 
-A network's nodes are contexts. Each holds, for each choice of outputs, the cycles that have followed
-it, and each of those links to the context that it last led to. Networks come in batches, on the
-first axis of every array.
+A network's nodes are contexts. Each holds, for each choice of outputs, the cycles that have
+followed it, and each of those links to the context that it last led to. Networks come in batches,
+on the first axis of every array.
 """
 
 import math
@@ -36,8 +36,8 @@ def event_keys(layout: Layout, cycles: Int[Array, "*batch chunks"], kind: str) -
 class Networks(NamedTuple):
     tags: table.Tags
     cycle: Int[Array, "networks rows outputs slots chunks"]
-    count: Float[Array, "networks rows outputs slots"]  # 0 where a slot is free
-    chosen: Float[Array, "networks rows outputs slots"]  # the count, less what exploration did
+    times: Float[Array, "networks rows outputs slots"]  # that each has occurred; 0 if it is free
+    chosen: Float[Array, "networks rows outputs slots"]  # those times, less what exploration did
     utility: Float[Array, "networks rows outputs slots"]
     link: Int[Array, "networks rows outputs slots"]  # a row; out of bounds if it found no room
     alive: Bool[Array, "networks rows outputs slots"]  # false if the episode terminated
@@ -89,7 +89,7 @@ class Networks(NamedTuple):
         tags, link = table.claim(tags, self._each, keys[1], where & alive)
         at = (*self._each, row, output)
 
-        count = self.count[at]
+        count = self.times[at]
         same = (self.cycle[at] == cycle).all(-1) & (count > 0)
         slot = jnp.where(same, -1, count).argmin(-1)
         here = np.arange(count.shape[-1]) == slot[:, None]
@@ -102,7 +102,7 @@ class Networks(NamedTuple):
         return Networks(
             tags=tags,
             cycle=put(self.cycle, cycle),
-            count=self.count.at[at].set(count * kept + here, mode="drop"),
+            times=self.times.at[at].set(count * kept + here, mode="drop"),
             chosen=self.chosen.at[at].set(self.chosen[at] * kept + here * chosen, mode="drop"),
             utility=put(self.utility, utility),
             link=put(self.link, link),
@@ -118,12 +118,12 @@ class Networks(NamedTuple):
 
     def worth(self, discount: ArrayLike, unknown: ArrayLike) -> Float[Array, "networks *outputs"]:
         """What each choice of outputs has led to on average; `unknown` if it is untried."""
-        total = (self.count * (self.utility + discount * self.onward(unknown))).sum(-1)
-        tried = self.count.sum(-1)
+        total = (self.times * (self.utility + discount * self.onward(unknown))).sum(-1)
+        tried = self.times.sum(-1)
         return jnp.where(tried > 0, total / tried, unknown)
 
     def leak(self, sweeps: int, worth: Any) -> "Networks":
-        """Let value flow back, a link in each sweep. A context has the best of `worth(networks)`."""
+        """Let value flow back a link in each sweep. A context has its best `worth(networks)`."""
 
         def sweep(_: Array, value: Array) -> Array:
             return worth(self._replace(value=value)).max(-1)

@@ -17,7 +17,7 @@ from planjax.settings import Positive, static
 
 
 class Trees(NamedTuple):
-    """Each depth has its own rows, so deep contexts, which run out first, never crowd out others."""
+    """Each depth has its own rows, so that deep contexts never crowd out shallow ones."""
 
     tags: table.Tags  # by depth, and by the bit's place in its chunk
     # Zeros and ones seen, and the log odds that the node is a leaf rather than a fork.

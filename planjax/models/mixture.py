@@ -11,7 +11,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from planjax import arrays, bittree
 from planjax.errors import InputError
-from planjax.models.protocol import Experience, Lesson, Prediction, Predictor, Wave, overflow
+from planjax.models.protocol import Experience, Lesson, Prediction, Wave, overflow
 from planjax.settings import Positive
 from planjax.stream import Layout, Token
 
@@ -23,6 +23,7 @@ Losses = Float[Array, "*batch chunks members bits"]  # in nats
 class Params(NamedTuple):
     members: tuple[Any, ...]
     record: Losses  # summed, with the older ones faded
+    total: Losses  # over the whole life. It only shows how each member did
 
 
 class Context(NamedTuple):
@@ -38,7 +39,7 @@ class Mixture(struct.PyTreeNode):
     """
 
     layout: Layout = struct.field(pytree_node=False)
-    members: Annotated[tuple[Any, ...], MinLen(1)]
+    members: Annotated[tuple[Any, ...], MinLen(1)]  # predictors
     memory: Positive = 2000  # cycles over which the record fades by a factor of e
 
     def __post_init__(self) -> None:
@@ -49,7 +50,7 @@ class Mixture(struct.PyTreeNode):
     def has_values(self) -> bool:
         return any(member.has_values for member in self.members)
 
-    def _each(self, *parts: tuple[Any, ...]) -> list[tuple[Predictor, *tuple[Any, ...]]]:
+    def _each(self, *parts: tuple[Any, ...]) -> list[tuple[Any, ...]]:
         return list(zip(self.members, *parts, strict=True))
 
     def _mix(self, record: Losses, token: Token, predictions: Any) -> Prediction:
@@ -60,7 +61,7 @@ class Mixture(struct.PyTreeNode):
         zero, one = (
             (weights * jax.nn.sigmoid(sign * logits)).sum(-2).clip(1e-30) for sign in (-1, 1)
         )
-        values = None
+        values: Any = None
         if valued := [index for index, member in enumerate(self.members) if member.has_values]:
             is_input = np.arange(layout.width) >= np.c_[list(layout.output_bits)]
             trust = jax.nn.softmax(-(record * is_input[:, None]).sum((0, 2))[np.array(valued)])
@@ -71,7 +72,7 @@ class Mixture(struct.PyTreeNode):
     def init(self, key: PRNGKeyArray) -> tuple[Params, tuple[Any, ...]]:
         params, learners = zip(*(member.init(key) for member in self.members), strict=True)
         record = jnp.zeros((self.layout.chunks, len(self.members), self.layout.width))
-        return Params(params, record), learners
+        return Params(params, record, record), learners
 
     def start(self, params: Params, lanes: int) -> Context:
         members = tuple(member.start(own, lanes) for member, own in self._each(params.members))
@@ -84,9 +85,9 @@ class Mixture(struct.PyTreeNode):
             for member, *own in each
         ]
         here = (token.phase[:, None] == np.arange(self.layout.chunks)) & ~token.reset[:, None]
-        losses = arrays.where(here, jnp.stack(losses, 1)[:, None], jnp.zeros(()))
+        latest = arrays.where(here, jnp.stack(losses, 1)[:, None], jnp.zeros(()))
         members = tuple(member.advance(*own, token) for member, *own in each)
-        return Context(members, token, context.losses + losses)
+        return Context(members, token, context.losses + latest)
 
     def predict(self, params: Params, context: Context) -> Prediction:
         each = self._each(params.members, context.members)
@@ -110,7 +111,8 @@ class Mixture(struct.PyTreeNode):
         learned = (member.learn(*own, lesson._replace(context=c)) for member, *own, c in each)
         members, learner, losses = zip(*learned, strict=True)
         record = params.record * jnp.exp(-lesson.fresh.sum() / self.memory)
-        return Params(members, record + lesson.context.losses.sum(0)), learner, sum(losses)
+        latest = lesson.context.losses.sum(0)
+        return Params(members, record + latest, params.total + latest), learner, sum(losses)
 
     def refresh(self, params: Params, context: Context, experience: Experience) -> Context:
         each = self._each(params.members, context.members)

@@ -112,7 +112,7 @@ class Predictor(Protocol):
     ) -> tuple[Params, Learner, ArrayLike]:
         """Learn for one round. The last result is a loss, which must stay finite.
 
-        A model that cannot diverge returns a plain 0.0, and spares the agent a copy to fall back on.
+        A model that cannot diverge returns a plain 0.0, so that no copy is kept to fall back on.
         """
 
     def refresh(self, params: Params, context: Context, experience: Experience) -> Context:

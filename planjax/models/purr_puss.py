@@ -126,7 +126,7 @@ class PurrPuss(Counting):
             each = np.arange(len(self.templates))[:, None, None]
             return empty.at[each, found.cycle[..., phase]].add(weight * fits)
 
-        count, chosen, worth = map(by_outcome, (found.count, found.chosen, found.count * worth))
+        count, chosen, worth = map(by_outcome, (found.times, found.chosen, found.times * worth))
         bits = jnp.where(layout.is_output(token), bittree.by_bit(chosen), bittree.by_bit(count))
         one = layout.uniform(token)
         odds, values = jnp.stack([1 - one, one]), jnp.full(layout.outcomes, params.typical)

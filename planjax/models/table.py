@@ -1,7 +1,7 @@
 """Hash tables of a fixed size, on which count-based models keep their contexts.
 
-A table is an array of tags, in buckets along its last two axes; data sits beside it, by row. Nothing
-is ever evicted: a key whose bucket is full stays out, and is given a row that is out of bounds.
+A table is an array of tags, in buckets along its last two axes; data sits beside it, by row.
+Nothing is ever evicted: a key whose bucket is full stays out, and its row is out of bounds.
 """
 
 from typing import Any

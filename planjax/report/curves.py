@@ -1,5 +1,6 @@
 """The plot that most figures are: a mean over seeds, with its interval, along an axis."""
 
+import itertools
 import textwrap
 from typing import Any, NamedTuple
 
@@ -81,11 +82,18 @@ def _looks(rows: pd.DataFrame) -> dict[str, dict[str, Any]]:
 
 
 def plot(
-    rows: pd.DataFrame, x: Axis, y: Axis, *, point: str, points: bool = False
+    rows: pd.DataFrame,
+    x: Axis,
+    y: Axis,
+    *,
+    point: str,
+    points: bool = False,
+    references: pd.DataFrame | None = None,
 ) -> tuple[Figure, str]:
     """The figure, and the sentences that its caption owes the reader.
 
     `rows` has a `panel`, `line`, `hue` and `seed`. A line's rows that share a `point` are averaged.
+    `references` are single points, with a `panel` and a `label`.
     """
     rows = rows.assign(x=rows[x.column], y=rows[y.column].astype(float), point=rows[point])
     said = []
@@ -100,7 +108,13 @@ def plot(
     rows["x"] = rows["x"].map(categories.index) if categories else numbers
 
     looks, groups = _looks(rows), rows.groupby("panel", sort=False)
-    names = [textwrap.fill(line, 55 if len(groups) == 1 else 110) for line in looks]
+    others = rows[:0].assign(label="") if references is None else references
+    others = others[others["panel"].isin(rows["panel"])]
+    marks: dict[str, dict[str, Any]] = {
+        label: {"color": "black", "linestyle": "", "marker": marker, "fillstyle": "none"}
+        for label, marker in zip(others["label"].unique(), itertools.cycle(style.MARKERS))
+    }
+    names = [textwrap.fill(line, 55 if len(groups) == 1 else 110) for line in (*looks, *marks)]
     columns = max(1, (50 if len(groups) == 1 else 110) // (max(map(len, names)) + 8))
     figure, grid = style.panels(len(groups), -(-len(names) // columns))
     seeds = set()
@@ -108,17 +122,23 @@ def plot(
         for name, line in panel.groupby("line", sort=False):
             look = looks[str(name)] | ({"linestyle": ""} if categories else {})
             seeds.add(_draw_line(axes, line, look, points)["size"].max())
+        beside = others[others["panel"] == title]
+        for label, own in beside.groupby("label"):
+            axes.plot(own[x.column], own[y.column], **marks[str(label)])
         if categories:
             axes.set_xticks(range(len(categories)), map(str, categories))
             axes.set_xlim(-0.5, len(categories) - 0.5)
         else:
-            _x_axis(axes, panel["x"].to_numpy(float), points)
+            along = np.r_[panel["x"].to_numpy(float), beside[x.column].to_numpy(float)]
+            _x_axis(axes, along, points or len(beside) > 0)
         best = panel["best_score"].dropna().unique() if y.column == "score" else []
         if len(best) == 1 and panel["best_score"].notna().all():
             axes.axhline(best[0], color=style.GREY, linewidth=0.7, linestyle=(0, (4, 3)))
             said.append("The grey line is the optimum.")
         # Few seeds can give a huge interval; the data sets the scale, and the interval runs off it.
-        span = pd.concat([panel["y"], pd.Series(best, dtype=float)]).agg(["min", "max"])
+        span = pd.concat(
+            [panel["y"], beside[y.column].astype(float), pd.Series(best, dtype=float)]
+        ).agg(["min", "max"])
         if (margin := 0.15 * (span["max"] - span["min"])) > 0:
             axes.set_ylim(span["min"] - margin, span["max"] + margin)
         label = y.label or {1: "return per episode", 0: "reward per cycle"}.get(
@@ -126,7 +146,7 @@ def plot(
         )
         axes.set(title=textwrap.fill(str(title), 36), xlabel=x.label, ylabel=label)
     if any(names):
-        handles = [Line2D([], [], **look) for look in looks.values()]
+        handles = [Line2D([], [], **look) for look in (*looks.values(), *marks.values())]
         figure.legend(handles, names, loc="outside lower center", ncols=columns)
 
     n = f"{min(seeds)}" if len(seeds) == 1 else f"{min(seeds)} to {max(seeds)}"

@@ -39,6 +39,7 @@ _CURVES = {
     ),
     "search_nodes": (_CYCLES, Axis("search_nodes", "nodes per decision"), "Nodes really expanded."),
 }
+_NODES = Axis("search_nodes", "nodes really expanded")
 _ATTENTION = {
     "attention_keys": Axis("attended_keys", "keys read per query"),
     "attention_time": Axis("microseconds", "microseconds per decision"),
@@ -163,7 +164,7 @@ def _evaluations(view: View) -> Iterator[Drawn]:
         if not arranged.empty:
             plotted = curves.plot(
                 in_order(arranged, ["panel", "line"]),
-                Axis("value", key),
+                _NODES if key == "search.nodes" else Axis("value", key),
                 _SCORE,
                 point="value",
                 points=True,
@@ -232,9 +233,26 @@ def draw(view: View, x: str | None) -> Iterator[Drawn]:
     if x and (finished or x not in sweep.settings):
         yield _against(view, x)
     arranged = view.arrange(sweep.metrics)
+    references = sweep.references.groupby(["env", "label", "cycles"], as_index=False).median()
+    references = references.rename(columns={"env": "panel"})
     for name, (along, y, about) in _CURVES.items():
         if y.column in arranged and arranged[y.column].notna().any():
-            yield _drawn(name, about, curves.plot(arranged, along, y, point="cycles"))
+            others = references if name == "reward" else None
+            yield _drawn(
+                name, about, curves.plot(arranged, along, y, point="cycles", references=others)
+            )
+    if not sweep.episodes.empty:
+        along = Axis("episode", "episode")
+        plotted = curves.plot(view.arrange(sweep.episodes), along, _SCORE, point="episode")
+        yield _drawn(
+            "episodes", "Return in each lane's first episodes, with learning off.", plotted
+        )
+    if finished and "eval_return_spread" in sweep.finals and "search.risk" in sweep.varied():
+        along = Axis("eval_return_spread", "standard deviation of returns")
+        plotted = curves.plot(
+            arranged[arranged["final"]], along, _SCORE, point="cycles", points=True
+        )
+        yield _drawn("spread", "The mean return against the spread of returns.", plotted)
     if not sweep.evaluations.empty:
         yield from _evaluations(view)
     if finished and any(key in sweep.settings for key in _ATTENTION_KNOBS):

@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 # Okabe and Ito's palette, with its pale yellow last.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#F0E442")
 DASHES = ("-", "--", ":", "-.")
+MARKERS = ("s", "^", "D", "v")
 GREY = "#666666"
 COLUMN, PAGE = 3.35, 6.9  # inches
 

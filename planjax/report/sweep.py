@@ -1,5 +1,6 @@
 """Reading a folder of runs into data frames, and working out what varied."""
 
+import csv
 import dataclasses
 import json
 import os
@@ -14,6 +15,7 @@ from planjax import store
 from planjax.errors import InputError, nearest
 
 _REQUIRED = ("seed", "cycles", "seconds", "diverged", "eval_reward")
+_NUMBERS = {"cycles": float, "score": float}
 
 
 def text(value: Any) -> str:
@@ -32,6 +34,8 @@ class Sweep:
     settings: list[str]  # the columns of `runs` that are settings
     metrics: pd.DataFrame  # a row for each run, seed and interval
     evaluations: pd.DataFrame  # a row for each stored evaluation and seed
+    episodes: pd.DataFrame  # a row for each run, seed and episode, where episodes share a task
+    references: pd.DataFrame  # others' results: a label, an env, cycles and a score
     strips: dict[str, dict[str, list[float]]]
     notes: list[str]  # what is missing or left out
 
@@ -57,6 +61,7 @@ class Sweep:
         ]
         of_env = [key for key in self.settings if key.startswith("env.")]
         words = self.runs[self.settings].map(text)
+        groups.sort(key=lambda key: key != "label")
         kept: list[str] = []
         cells = 1
         for key in dict.fromkeys([*first, "env", *of_env, *groups, *self.settings]):
@@ -70,12 +75,30 @@ class Sweep:
 
         def label(row: dict[str, Any]) -> str:
             return ", ".join(
-                text(row[key]) if key == "env" else f"{key}={text(row[key])}"
+                text(row[key]) if key in ("env", "label") else f"{key}={text(row[key])}"
                 for key in keys
                 if text(row[key])
             )
 
         return pd.Series(map(label, self.runs.to_dict("records")), self.runs.index, dtype=object)
+
+
+def _member(section: store.Config) -> str:
+    return f"{section.get('name')}-{store.digest(section)[:4]}"
+
+
+def _references(folder: Path, named: list[tuple[Any, ...]], notes: list[str]) -> pd.DataFrame:
+    """Those that runs name in their configs, and those in the folder's own file."""
+    columns = ["env", "label", "cycles", "score"]
+    found = pd.DataFrame(list(dict.fromkeys(named)), columns=columns)
+    if (path := folder / store.REFERENCES).exists():
+        try:
+            listed = pd.read_csv(path, sep=None, engine="python", encoding="utf-8-sig")
+            listed = listed.rename(columns=lambda name: name.strip().lower())[columns]
+            found = pd.concat([found, listed.dropna(how="all").astype(_NUMBERS)])
+        except (ValueError, KeyError, csv.Error) as error:
+            notes.append(f"{path.name}: left out, as it cannot be read: {error}")
+    return found.astype(_NUMBERS)
 
 
 def _describe(run: store.Run) -> tuple[dict[str, Any], dict[str, Any], list[str]]:
@@ -86,17 +109,25 @@ def _describe(run: store.Run) -> tuple[dict[str, Any], dict[str, Any], list[str]
         for key, value in store.identity(config).items()
         if key != "seed"
     }
+    if config.get("label"):
+        settings["label"] = config["label"]
+    if members := settings.get("model.members"):
+        settings["model.members"] = "+".join(map(_member, members))
     # Runs made by different code are different runs, whatever their settings.
     settings["code"] = "+".join(
         dict.fromkeys(store.digest(s["hashes"])[:6] for s in record["sittings"])
     )
-    finished = [seed["seed"] for seed in run.summary()["seeds"]]
+    finished = run.summary()["seeds"]
     lacks = []
     if len(finished) < config["seeds"]:
         lacks.append(f"{len(finished)} of {config['seeds']} seeds have finished")
     if record["status"] == "failed":
         lacks.append(f"it failed: {record['error']}")
-    return settings, record["env"] | {"finished": finished}, lacks
+    return (
+        settings,
+        record["env"] | {"finished": finished, "references": config.get("references", [])},
+        lacks,
+    )
 
 
 def _metrics(run: store.Run, finished: list[int]) -> pd.DataFrame:
@@ -156,11 +187,13 @@ def _each_seed_once(sweep: Sweep) -> None:
         )
     sweep.metrics = sweep.metrics.merge(kept[["run", "seed"]])
     sweep.evaluations = sweep.evaluations.merge(kept[["run", "seed"]])
+    sweep.episodes = sweep.episodes.merge(kept[["run", "seed"]])
 
 
 def read(folder: Path, filters: Sequence[str] = ()) -> Sweep:
     settings: store.Config = {}
     about, metrics, evaluations, strips, notes = {}, [], [], {}, []
+    episodes, references = [], []
     for run in store.require_runs(folder):
         name = (
             folder.resolve().name if run.path == folder else run.path.relative_to(folder).as_posix()
@@ -170,7 +203,14 @@ def read(folder: Path, filters: Sequence[str] = ()) -> Sweep:
             notes += [f"{name}: {lack}" for lack in lacks]
             if not (run.path / store.METRICS).exists():
                 continue
-            rows, more = _metrics(run, facts.pop("finished")), _evaluations(run)
+            finished = facts.pop("finished")
+            rows, more = _metrics(run, [seed["seed"] for seed in finished]), _evaluations(run)
+            references += [(own["env"], *point) for point in facts.pop("references")]
+            episodes += [
+                (name, seed["seed"], episode, score, False)
+                for seed in finished
+                for episode, score in enumerate(seed.get("eval_returns_by_episode") or (), 1)
+            ]
             if (run.path / store.STRIP).exists():
                 strips[name] = store.read_mapping(run.path / store.STRIP)
         except (ValueError, KeyError, TypeError, OSError, yaml.YAMLError) as error:
@@ -198,6 +238,8 @@ def read(folder: Path, filters: Sequence[str] = ()) -> Sweep:
         pd.concat(evaluations, ignore_index=True)
         if evaluations
         else pd.DataFrame({"run": [], "seed": []}, dtype=object),
+        pd.DataFrame(episodes, columns=["run", "seed", "episode", "score", "diverged"]),
+        _references(folder, references, notes),
         strips,
         list(dict.fromkeys(notes)),
     )

@@ -15,6 +15,7 @@ _LATEX = str.maketrans(
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
 )
+_MEANS = ("search_nodes", "eval_return_spread", "input_bits", "seconds", "decision_seconds")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -75,6 +76,7 @@ def _scores(name: str, rows: pd.DataFrame, by: list[str], caption: str) -> Table
         "median": frame["median"],
         "optimum": groups["best_score"].first(),
         "keys": groups["attended_keys"].mean(),
+        **{name: groups[name].mean() for name in _MEANS if name in rows},
         "runs": groups["run"].agg(lambda names: "; ".join(dict.fromkeys(names))),
     }
     table = pd.DataFrame(columns).reset_index().rename(columns={"panel": "env", "line": "settings"})
@@ -99,4 +101,8 @@ def of(sweep: Sweep) -> list[Table]:
                 "Stored evaluations.",
             )
         )
+    if not sweep.references.empty:
+        groups = sweep.references.groupby(["env", "label", "cycles"])["score"]
+        frame = groups.agg(n="count", median="median", least="min", most="max").reset_index()
+        tables.append(Table("references", frame, "Others' results. Figures show the median."))
     return tables

@@ -28,8 +28,8 @@ def _setup(run: Run) -> schema.Setup:
     return setup
 
 
-def _state(run: Run, agent: Agent, seed: int | None) -> AgentState:
-    """The latest state of one seed, by default the first."""
+def _state(run: Run, agent: Agent, seed: int | None) -> Any:
+    """The latest `AgentState` of one seed, by default the first, as NumPy arrays."""
     group, seed = checkpoints.holding(checkpoints.groups(run), seed)
     keys = jax.ShapeDtypeStruct((1, 2), jnp.uint32)
     stored = group.load_state({"scene": {"agent": jax.eval_shape(jax.vmap(agent.init), keys)}})
@@ -42,7 +42,6 @@ def history(run: Run, seed: int | None = None) -> Any:
 
     env, agent, _ = _setup(run)
     spec, (beliefs, _, memory) = sensed(env.spec, agent.planner.evaluator), _state(run, agent, seed)
-    assert memory is not None
     lived, capacity = memory.history, memory.history.capacity
     time = lived.length[:, None] + np.arange(-min(capacity, lived.length.max()), 0)
     lane = np.nonzero(time >= 0)[0]
@@ -113,7 +112,7 @@ def check_init(config: Config, setup: schema.Setup) -> None:
 
 
 def inherit(config: Config, cohort: Cohort, life: Life) -> Life:
-    """Newborns with the weights of `init`. Each takes its own seed's, or the stored ones in turn."""
+    """Newborns with the weights of `init`. Each takes its seed's, or the stored ones in turn."""
     run = Run(Path(config["init"]))
     agent = _setup(run).agent
     stored = [seed for group in checkpoints.groups(run) for seed in group.seeds]

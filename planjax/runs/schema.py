@@ -44,6 +44,7 @@ class _Top:
     out: str | None = None
     allow_stale: bool = False
     evaluations: tuple[str, ...] = ()
+    label: str | None = None
     references: tuple[tuple[str, Count, float], ...] = ()
 
 
@@ -129,7 +130,7 @@ def _typed(prefix: str, parameters: dict[str, Any], given: Config) -> Config:
 
 def _section(name: str, section: Config, parameters: dict[str, Any]) -> Config:
     labelled = {key: str(section[key]) for key in ("name", "_target_") if key in section}
-    resolved = labelled | _typed(f"{name}.", parameters, section)
+    resolved: Config = labelled | _typed(f"{name}.", parameters, section)
     if name == "model" and "members" in resolved:
         resolved["members"] = list(map(_member, resolved["members"]))
     return resolved

@@ -26,12 +26,8 @@ _APPLY = ("model", "train.", "seed", "runtime.")
 def _bytes(file: Path) -> tuple[Spec, Recording]:
     if not 0 < (size := file.stat().st_size) <= MOST_BYTES:
         raise InputError(f"{file} has {size:,} bytes; from 1 to {MOST_BYTES:,} can be scored")
-    symbols = np.frombuffer(b"\0" + file.read_bytes(), np.uint8).astype(np.int32)
-    zeros, reset = np.zeros_like(symbols), np.arange(len(symbols)) == 0
-    recording = Recording(
-        zeros, symbols[:, None], zeros.astype(np.float32), zeros, ~reset, reset, zeros
-    )
-    return Spec(actions=1, observations=(256,), rewards=(0.0,)), recording
+    symbols = np.frombuffer(b"\0" + file.read_bytes(), np.uint8)
+    return scoring.plain(256), Recording.of_symbols(symbols[None])
 
 
 def score(

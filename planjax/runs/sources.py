@@ -1,4 +1,4 @@
-"""The settings that follow from a run's files and environment, and the history that it starts from."""
+"""Settings that follow from a run's files and environment, and the history it starts from."""
 
 from pathlib import Path
 from typing import Any

@@ -31,7 +31,7 @@ class Evaluator(Protocol):
     """A pytree, like a predictor. Three more methods are optional.
 
     `senses(spec)` gives the spec of the stream that the agent is to see, `equip(model)` the model
-    that it is to search, and `utility(situation)` what each outcome adds to the objective's utility.
+    that it is to search, and `utility(situation)` what each outcome adds to the objective.
     """
 
     @property

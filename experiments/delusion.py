@@ -1,0 +1,51 @@
+"""A teacher who sees hidden state deludes a model, and its own experience cures it.
+
+    python experiments/delusion.py results/delusion.json
+
+The teacher always opens the right one of two boxes (Ortega et al., 2021). The result is the chance
+of winning that each seed's model gives to opening each box. The truth is one half.
+"""
+
+import argparse
+from pathlib import Path
+
+import jax
+import numpy as np
+
+import planjax
+from planjax import bittree, store
+from planjax.agent import driver, evaluation
+from planjax.agent.state import Beliefs
+
+TAUGHT, LANES, STEPS = 1000, 64, 32
+
+
+def expected_wins(cycles: int, seeds: range) -> list[list[float]]:
+    env = planjax.envs.TwoBoxes()
+    agent = planjax.Agent.create(env.spec, training=planjax.Training(cycles=cycles))
+    history = planjax.histories.load(env.teachers["insider"](TAUGHT), env)
+    brief = planjax.Evaluation(cycles=16, curve_cycles=16)
+    trained = planjax.train(env, agent, seeds=seeds, evaluation=brief, history=history)
+
+    def play(beliefs: Beliefs, seed: jax.Array) -> jax.Array:
+        def step(scene: driver.Scene, key: jax.Array) -> tuple[driver.Scene, jax.Array]:
+            scene, happened = driver.cycle(env, agent, scene, key)
+            # A cycle is two bits: the box, then the reward.
+            return scene, bittree.at_level(happened.choice.decisions[0].tree.p_one[:, 0], 1)
+
+        scene, key = evaluation.open_evaluation(env, agent, beliefs, seed, LANES)
+        return jax.lax.scan(step, scene, jax.random.split(key, STEPS))[1].mean((0, 1))
+
+    return jax.jit(jax.vmap(play))(trained.beliefs, np.array(seeds, np.uint32)).tolist()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("out", type=Path)
+    result = {f"after {n} cycles of its own": expected_wins(n, range(5)) for n in (0, 5000)}
+    store.write_json(parser.parse_args().out, result)
+    print(result)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,124 @@
+"""CTW against its bounds on random tree sources, and a frozen transformer against CTW.
+
+    python experiments/tree_sources.py results/tree_sources.json
+
+Sources are drawn from CTW's own prior, so no predictor has a lower expected regret than CTW.
+"""
+
+import argparse
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from planjax import Agent, RewardEvaluator, Training, Transformer, store
+from planjax.agent import scoring, study
+from planjax.models import CTW
+from planjax.recording import Recording
+
+SPEC = scoring.plain(2)
+DEPTH, LENGTH = 3, 64  # of the sources on which the transformer is compared
+
+
+class Sample(NamedTuple):
+    bits: np.ndarray  # the past is zeros
+    chances: np.ndarray  # that the source gave each of those bits
+    bound: float  # on CTW's regret in bits: Willems, Shtarkov and Tjalkens, theorem 2
+
+
+def sample(rng: np.random.Generator, depth: int, length: int) -> Sample:
+    leaves, forks, open_ = {}, 0, [()]
+    for context in open_:  # newest bit first; the list grows as nodes fork
+        if len(context) < depth and rng.random() < 0.5:
+            open_ += [(*context, 0), (*context, 1)]
+            forks += 1
+        else:
+            leaves[context] = rng.beta(0.5, 0.5)
+    recent, bits, chances = (0,) * depth, [], []
+    for draw in rng.random(length):
+        one = next(leaves[recent[:d]] for d in range(depth + 1) if recent[:d] in leaves)
+        bits.append(int(draw < one))
+        chances.append(one if bits[-1] else 1 - one)
+        recent = (bits[-1], *recent)[:depth]
+    shape = forks + sum(len(context) < depth for context in leaves)
+    bound = shape + len(leaves) * (np.log2(length / len(leaves)) / 2 + 1)
+    return Sample(np.array(bits), np.array(chances), bound)
+
+
+def ctw_chances(symbols: np.ndarray, depth: int, past: int = 1) -> np.ndarray:
+    """The probability that CTW gives each symbol after the first `past`, learning as it goes."""
+    agent = Agent.create(
+        SPEC, CTW(SPEC.layout(), depth), training=Training(lanes=1, steps=1, history=64)
+    )
+    stretches = scoring.predict_online(SPEC, agent, Recording.of_symbols(symbols[None], past))
+    return 2.0 ** -np.concatenate([bits for _, bits in stretches])[past : len(symbols), 0]
+
+
+def against_bounds(sources: int, depth: int, length: int) -> dict[str, float]:
+    """The largest share of each bound that any source used."""
+    rng, shares = np.random.default_rng(0), []
+    for _ in range(sources):
+        bits, chances, bound = sample(rng, depth, length)
+        guesses = ctw_chances(np.r_[0, bits], depth)
+        regret, squared = np.log2(chances / guesses).sum(), np.square(chances - guesses).sum()
+        # Solomonoff: if a mixture is at least C times the source, errors sum to -ln(C) / 2 at most.
+        shares.append((regret / bound, squared / (bound * np.log(2) / 2)))
+    return dict(zip(("regret", "squared_error"), np.max(shares, 0).tolist(), strict=True))
+
+
+def trained(seed: int, updates: int, **settings: Any) -> tuple[Transformer, Any]:
+    rng = np.random.default_rng([1, seed])
+    symbols = np.array([np.r_[0, sample(rng, DEPTH, LENGTH).bits] for _ in range(30_000)])
+    model = Transformer(
+        SPEC.layout(),
+        **{"width": 32, "head_dim": 8, "layers": 3, "context": LENGTH, "batch_tokens": 800}
+        | {"weight_decay": 0.02, "averaging": 0.99}
+        | settings,
+    )
+    training = Training(lanes=64, steps=64, history=2**15)
+    agent = Agent.create(SPEC, model, evaluator=RewardEvaluator(), training=training)
+    key = jax.random.PRNGKey(seed)
+    transcript, state = scoring.begin(SPEC, agent, Recording.of_symbols(symbols), key)
+    whole = 0, study.rounds(training, symbols.size)
+    return model, jax.jit(study.study)(agent, whole, updates, transcript, state, key).beliefs.params
+
+
+def regrets(seeds: range, updates: int, sources: int = 500, **settings: Any) -> dict[str, Any]:
+    """Mean regret in bits, on new sources."""
+    rng = np.random.default_rng([2, seeds[0]])
+    bits, chances, _ = map(
+        np.array, zip(*(sample(rng, DEPTH, LENGTH) for _ in range(sources)), strict=True)
+    )
+    symbols, time = np.pad(bits, [(0, 0), (1, 0)]), np.broadcast_to(np.arange(LENGTH), bits.shape)
+
+    def regret(guesses: Any) -> float:
+        return float(np.log2(chances / np.asarray(guesses)).sum(-1).mean())
+
+    def frozen(seed: int) -> float:
+        model, params = trained(seed, updates, **settings)
+        cycles = symbols[:, :-1, None]
+        tokens = model.layout.tokens(cycles, cycles, time == 0)
+        logits = jax.jit(model.forward)(params, tokens, time).logits[..., 1]
+        return regret(jax.nn.sigmoid(logits * (2 * bits - 1)))
+
+    ctw = regret([ctw_chances(row, DEPTH) for row in symbols])
+    return {"ctw": ctw, "transformer": list(map(frozen, seeds))}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("out", type=Path)
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--updates", type=int, default=6000)
+    options = parser.parse_args()
+    result = {
+        "largest_share_of_bound": against_bounds(100, 8, 2000),
+        "regret_bits": regrets(range(options.seeds), options.updates),
+    }
+    store.write_json(options.out, result)
+    print(result)
+
+
+if __name__ == "__main__":
+    main()
