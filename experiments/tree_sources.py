@@ -80,7 +80,7 @@ def trained(seed: int, updates: int, **settings: Any) -> tuple[Transformer, Any]
     agent = Agent.create(SPEC, model, evaluator=RewardEvaluator(), training=training)
     key = jax.random.PRNGKey(seed)
     transcript, state = scoring.begin(SPEC, agent, Recording.of_symbols(symbols), key)
-    whole = 0, study.rounds(training, symbols.size)
+    whole = 0, training.rounds(symbols.size)
     return model, jax.jit(study.study)(agent, whole, updates, transcript, state, key).beliefs.params
 
 

@@ -33,6 +33,8 @@ _INCIDENTAL = (
     "label",
 )
 
+_LATER_NETWORK = ("trace", "early_decay", "memory_decay", "context_dropout")
+
 Config = dict[str, Any]
 
 
@@ -71,11 +73,7 @@ def _migrated(config: Config) -> Config:
         "train": config.get("train", {}) | {"least_updates": 0},
     }
     if "value_weight" in config.get("model", {}):
-        added["model"] = config["model"] | {
-            "centred": False,
-            "early_decay": 0.0,
-            "memory_decay": 0.0,
-        }
+        added["model"] = config["model"] | dict.fromkeys(_LATER_NETWORK, 0.0) | {"centred": False}
     return config | added
 
 

@@ -1,4 +1,5 @@
 import json
+from collections import OrderedDict
 from pathlib import Path
 
 import gymnasium
@@ -38,12 +39,13 @@ class Ladder(gymnasium.Env):
 gymnasium.register("Ladder-v0", Ladder, max_episode_steps=25)
 
 NESTED = kinds.Dict(
-    {
-        "z": kinds.Tuple([kinds.Discrete(3, start=-1), kinds.MultiBinary((2, 2))]),
-        "a": kinds.MultiDiscrete([2, 5], start=[1, 0]),
-        "n": kinds.Box(-3, 3, (1,), np.int64),
-    },
-    sort_keys=False,
+    OrderedDict(
+        {
+            "z": kinds.Tuple([kinds.Discrete(3, start=-1), kinds.MultiBinary((2, 2))]),
+            "a": kinds.MultiDiscrete([2, 5], start=[1, 0]),
+            "n": kinds.Box(-3, 3, (1,), np.int64),
+        },
+    )
 )
 
 
@@ -52,7 +54,7 @@ def test_discrete_spaces_map_to_codes_and_back_exactly():
     dims = spaces.to_actions(NESTED, bins=2)
     for member in (NESTED.sample() for _ in range(50)):
         code = scales.join(dims, scales.encode(dims, spaces.flatten(member)))
-        back = spaces.to_action(NESTED, dims, code)
+        back = spaces.unflatten(NESTED, scales.to_numbers(dims, code))
         assert back in NESTED
         np.testing.assert_array_equal(spaces.flatten(back), spaces.flatten(member))
 

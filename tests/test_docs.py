@@ -1,5 +1,8 @@
 import re
+import shlex
+from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from planjax import store
@@ -29,3 +32,15 @@ def test_every_key_is_documented():
 def test_links_lead_somewhere(page):
     targets = re.findall(r"]\(([^)#:]+)[)#]", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_tutorial_runs_as_written(planjax):
+    text = (ROOT / "docs/tutorial.md").read_text()
+    for name, body in re.findall(r'```\w+ title="(.*?)"\n(.*?)```', text, re.S):
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text(body)
+    for line in re.search(r"```sh\n(.*?)```", text, re.S)[1].splitlines():
+        planjax(*shlex.split(line)[1:])
+    scores = pd.read_csv("runs/echo/report/scores.csv", index_col="settings")["mean"]
+    assert scores.to_dict() == pytest.approx({"model=ctw": 1, "model=stella": 0.5}, abs=0.1)
+    assert Path("runs/echo/report/reward.pdf").exists()

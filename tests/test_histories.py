@@ -10,7 +10,7 @@ import pytest
 
 import planjax
 from planjax import Agent, InputError, Search, Training, Transformer, envs, histories
-from planjax.agent import scoring, study
+from planjax.agent import scoring
 from planjax.agent.history import Replay
 from planjax.histories import coding
 from planjax.models import Markov
@@ -127,7 +127,6 @@ def test_a_recording_is_replayed_evenly_and_no_context_crosses_its_lanes():
     assert (np.diff(window.position) == 1)[real].tolist() == (np.diff(window.outcome) == 0)[
         real
     ].tolist()
-    assert study.piece(agent.training, 400) == 256
 
 
 def test_a_model_that_only_saw_an_insider_expects_to_win_and_keeps_to_what_it_saw():

@@ -98,7 +98,7 @@ def test_every_form_of_start(tmp_path, start, belief):
         ("discount: 1.5", "line 1: the discount must be"),
         ("a title\n" + HEADER, "line 1: cannot read 'a title'"),
         (
-            "actions: 4\nstates: 100000\nthen : : anything",
+            "actions: 4\nstates: 100000\nT: : : anything",
             "line 2: a table would have 40,000,000,000",
         ),
     ],

@@ -94,10 +94,10 @@ class Agent(struct.PyTreeNode):
         training, search = self.training, self.planner.search
         if search.support is None and training.cycles == 0:
             search = search.replace(support=_SUPPORT)
-        return self.replace(
-            planner=self.planner.replace(search=search),
-            training=training.replace(history=training.history + 2 * cycles),  # for resets too
-        )
+        # Every cycle may come with a reset.
+        room = training.history + training.lanes * training.piece(2 * cycles)
+        planner = self.planner.replace(search=search)
+        return self.replace(planner=planner, training=training.replace(history=room))
 
     @property
     def layout(self) -> Layout:

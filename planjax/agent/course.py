@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from planjax import settings
-from planjax.agent import footprint, study
+from planjax.agent import footprint
 from planjax.agent.agent import Agent
 from planjax.agent.cohort import Cohort
 from planjax.agent.driver import Life
@@ -146,7 +146,7 @@ def direct(cohort: Cohort, life: Life, progress: Progress, direction: Direction)
     (recording, updates), training = direction, cohort.agent.training
     if updates is None:
         updates = int(training.replace(cycles=recording.experience).updates(recording.experience))
-    rounds = study.rounds(training, len(recording.reset))
+    rounds = training.rounds(len(recording.reset))
     stride = -(-rounds // _STUDY_CALLS)
     starts = range(round(progress.studied * rounds), rounds, stride)
     stretches = [(start, min(start + stride, rounds)) for start in starts]

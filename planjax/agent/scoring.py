@@ -67,7 +67,7 @@ def predict_online(
     agent = agent.replace(training=agent.training.replace(cycles=cycles))
     weights_key, key = jax.random.split(jax.random.PRNGKey(seed))
     transcript, state = begin(spec, agent, recording, weights_key)
-    rounds = study.rounds(agent.training, cycles)
+    rounds = agent.training.rounds(cycles)
     for first in range(0, rounds, _ROUNDS_PER_CALL):
         count = min(_ROUNDS_PER_CALL, rounds - first)
         state, bits = _predict(agent, transcript, key, state, first, count)

@@ -12,13 +12,11 @@ from planjax.agent.agent import Agent
 from planjax.agent.control import wide_open, with_cost
 from planjax.agent.history import History, Replay
 from planjax.agent.state import AgentState, Beliefs
-from planjax.agent.training import Training
 from planjax.envs.protocol import Spec, Step
 from planjax.models.protocol import Window
 from planjax.recording import Recording
 from planjax.stream import JUDGEMENT
 
-_SHORTEST_PIECE = 256  # cycles; a piece starts without its context
 # Added to positions from one recorded lane to the next, so that no context crosses between them.
 _GAP, _GAPS = 2**19, 2**10
 
@@ -59,17 +57,12 @@ def transcribe(
     return Transcript(history, offset, jnp.sum(~recording.reset)), beliefs
 
 
-def piece(training: Training, cycles: int) -> int:
-    """The cycles of a recording, resets included, that each of the agent's lanes reads."""
-    return max(-(-cycles // training.lanes), min(cycles, _SHORTEST_PIECE))
-
-
 def read(
     agent: Agent, transcript: Transcript, time: Array, state: AgentState
 ) -> tuple[AgentState, Float[Array, " lanes"]]:
     """Read cycle `time` of each lane's piece. Returns its log loss on inputs too, in bits."""
     history, lanes = transcript.history, np.arange(agent.training.lanes)
-    length = piece(agent.training, history.capacity)
+    length = agent.training.piece(history.capacity)
     at = lanes * length + time
     chunks, reset, weight = (
         column[0, at] for column in (history.chunks, history.reset, history.output_weight)
@@ -93,10 +86,6 @@ class _Directed(struct.PyTreeNode):
         return self.whole.sample(key, count, cycles, run_in)
 
 
-def rounds(training: Training, cycles: int) -> int:
-    return -(-piece(training, cycles) // training.steps)
-
-
 def study(
     agent: Agent,
     stretch: tuple[int, int],
@@ -106,7 +95,7 @@ def study(
     key: PRNGKeyArray,
 ) -> AgentState:
     """Go through a range of the rounds over which a recording is read and `updates` are taken."""
-    steps, total = agent.training.steps, rounds(agent.training, transcript.history.capacity)
+    steps, total = agent.training.steps, agent.training.rounds(transcript.history.capacity)
     whole = Replay(agent.layout, transcript.history, 1.0, 0.0, transcript.offset)
 
     def due(index: Array) -> Array:

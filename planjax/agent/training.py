@@ -6,6 +6,8 @@ from jaxtyping import Array, ArrayLike, Float
 
 from planjax.settings import Count, NonNegative, Positive, Probability, Share, static
 
+_SHORTEST_PIECE = 256  # cycles; a piece starts without its context
+
 
 class Training(struct.PyTreeNode):
     cycles: Count = 5000  # of experience, summed over lanes
@@ -34,3 +36,11 @@ class Training(struct.PyTreeNode):
         """The share of cycles that explore."""
         fallen = jnp.minimum(self.progress(lived) / self.explore_share, 1.0)
         return self.explore_start + fallen * (self.explore_end - self.explore_start)
+
+    def piece(self, recorded: int) -> int:
+        """How many of a recording's cycles, resets included, each lane reads."""
+        return max(-(-recorded // self.lanes), min(recorded, _SHORTEST_PIECE))
+
+    def rounds(self, recorded: int) -> int:
+        """The rounds of learning over which they are read."""
+        return -(-self.piece(recorded) // self.steps)

@@ -13,7 +13,7 @@ from jaxtyping import Array, Int, PRNGKeyArray
 
 from planjax.envs import scales, spaces
 from planjax.envs.hosted import Hosted
-from planjax.envs.protocol import Spec, Step
+from planjax.envs.protocol import Step
 from planjax.envs.spaces import Bins
 from planjax.errors import InputError, extra, nearest
 
@@ -23,20 +23,14 @@ Options = dict[str, Any] | None
 @dataclasses.dataclass
 class _Copy:
     world: Any
-    spec: Spec
-
-    def _see(self, observation: Any) -> np.ndarray:
-        return scales.encode(self.spec.observation_scales, spaces.flatten(observation))
 
     def reset(self, seed: int | None) -> np.ndarray:
-        return self._see(self.world.reset(seed=seed)[0])
+        return spaces.flatten(self.world.reset(seed=seed)[0])
 
-    def step(self, action: int) -> tuple[np.ndarray, float, bool, bool]:
-        chosen = spaces.to_action(
-            self.world.action_space, self.spec.action_scales, np.int64(action)
-        )
+    def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool]:
+        chosen = spaces.unflatten(self.world.action_space, action)
         observation, reward, terminated, truncated, _ = self.world.step(chosen)
-        return self._see(observation), reward, terminated, truncated
+        return spaces.flatten(observation), reward, terminated, truncated
 
 
 def gymnasium(
@@ -71,7 +65,7 @@ def gymnasium(
             if any(ends):
                 seen.append(spaces.flatten(world.reset()[0]))
     spec = spaces.to_spec(actions, space, seen, rewards, bins, reward_codes)
-    return Hosted(spec, lambda: _Copy(make(), spec))
+    return Hosted(spec, lambda: _Copy(make()))
 
 
 class Gymnax:
@@ -122,7 +116,7 @@ class Gymnax:
         return state, self._see(observation)
 
     def step(self, key: PRNGKeyArray, state: Any, action: Int[Array, ""]) -> tuple[Any, Step]:
-        chosen = spaces.to_action(self._space, self._actions, action)
+        chosen = spaces.unflatten(self._space, scales.to_numbers(self._actions, action))
         _, state, reward, *ends, more = self._world.step(key, state, chosen, self._params)
         flags = (jnp.asarray(flag, bool).reshape(()) for flag in ends)
         return state, Step(self._see(more["final_observation"]), jnp.float32(reward).sum(), *flags)

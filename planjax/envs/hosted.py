@@ -4,27 +4,27 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Int, PRNGKeyArray, UInt32
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt32
 
+from planjax.envs import scales
 from planjax.envs.batch import Batch, Opening
 from planjax.envs.protocol import Spec, Step
 
 
 class Copy(Protocol):
-    """One lane's world. Actions and observations are codes."""
+    """One lane's world. Actions and observations are vectors of numbers, in the spec's scales."""
 
     def reset(self, seed: int | None) -> np.ndarray: ...
 
-    def step(self, action: int) -> tuple[np.ndarray, float, bool, bool]: ...
+    def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool]: ...
 
 
 class Handle(NamedTuple):
     """Stands for copies on the host. Each call takes the last one's, which keeps them in order."""
 
     name: UInt32[Array, "2"]  # the key that opened them
-    first: Int[Array, "lanes parts"]  # the next episode's observation, where one has just ended
+    first: Float[Array, "lanes parts"]  # the next episode's observation, where one has just ended
 
 
 class Hosted(Batch):
@@ -63,21 +63,25 @@ class Hosted(Batch):
 
     @property
     def _unseen(self) -> np.ndarray:
-        return np.zeros(len(self.spec.observations), np.int32)
+        return np.zeros(len(self.spec.observations), np.float32)
+
+    def _see(self, numbers: Array) -> Int[Array, "lanes parts"]:
+        return scales.encode(self.spec.scales("observation"), numbers)
 
     def open(self, key: PRNGKeyArray, lanes: int) -> Opening:
         name, seeds = jax.random.key_data(key), jax.random.bits(key, (lanes,))
         first = self._call(lambda copy, seed: [copy.reset(int(seed))], self._unseen, name, seeds)
-        return Handle(name, first), first
+        return Handle(name, first), self._see(first)
 
     def step(self, key: PRNGKeyArray, worlds: Handle, action: Array) -> tuple[Handle, Step]:
         def each(copy: Copy, action: np.ndarray, first: np.ndarray) -> Any:
-            step = copy.step(int(action))
+            step = copy.step(action)
             return *step, copy.reset(None) if any(step[2:]) else first
 
         like = (self._unseen, np.float32(0), np.False_, np.False_, self._unseen)
-        *step, first = self._call(each, like, worlds.name, action, worlds.first)
-        return worlds._replace(first=first), Step(*step)
+        numbers = scales.to_numbers(self.spec.scales("action"), action)
+        seen, *step, first = self._call(each, like, worlds.name, numbers, worlds.first)
+        return worlds._replace(first=first), Step(self._see(seen), *step)
 
     def reopen(self, key: PRNGKeyArray, worlds: Handle, ended: Bool[Array, " lanes"]) -> Opening:
-        return worlds, jnp.asarray(worlds.first)
+        return worlds, self._see(worlds.first)

@@ -40,7 +40,7 @@ def _columns(scales: Sequence[Scale]) -> Any:
 
 def encode(scales: Sequence[Scale], numbers: Any) -> Any:
     """The codes of NumPy or JAX numbers, one scale for each on the last axis; -1 if none fits."""
-    xp = numbers.__array_namespace__()
+    xp = jnp if isinstance(numbers, jax.Array) else np
     size, first, step, exact = _columns(scales)
     place = (numbers - first) / step
     code = xp.clip(xp.round(place), 0, size - 1)
@@ -63,6 +63,11 @@ def join(scales: Sequence[Scale], codes: Any) -> Any:
 
 def split(scales: Sequence[Scale], code: Any) -> Any:
     return code[..., None] // _places(scales) % np.array([scale.size for scale in scales])
+
+
+def to_numbers(scales: Sequence[Scale], code: Any) -> Any:
+    """What a joined code stands for in each dimension."""
+    return decode(scales, split(scales, code))
 
 
 class Codebook(NamedTuple):

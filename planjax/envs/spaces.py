@@ -86,7 +86,7 @@ def to_scales(space: Any, bins: int, seen: np.ndarray | None = None) -> tuple[Sc
     for leaf in leaves(space):
 
         def each(value: Any, shape: tuple[int, ...] = leaf.shape) -> list[Any]:
-            return np.broadcast_to(value, shape).ravel().tolist()
+            return np.broadcast_to(np.asarray(value), shape).ravel().tolist()
 
         if _kind(leaf) != "Box":
             sizes = 2 if _kind(leaf) == "MultiBinary" else getattr(leaf, "nvec", None)
@@ -126,9 +126,3 @@ def to_spec(
         observation_scales=observations,
         **scales.reward_codes(rewards, reward_codes, complete=False),
     )
-
-
-def to_action(space: Any, actions: tuple[Scale, ...], code: Any) -> Any:
-    """The member of `space` that a code stands for."""
-    numbers = scales.decode(actions, scales.split(actions, code))
-    return unflatten(space, numbers)

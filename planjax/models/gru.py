@@ -1,6 +1,6 @@
 """A gated recurrent network, with the transformer's head, loss and optimiser."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import flax.linen as nn
 import jax
@@ -22,11 +22,11 @@ class _Trunk(nn.Module):
 
     def setup(self) -> None:
         self.embed = nn.Dense(self.width)
-        self.merge = nn.GRUCell(self.width)
+        self.cell = nn.GRUCell(self.width)
         self.widen, self.narrow = nn.Dense(4 * self.width), nn.Dense(self.width)
 
     def read(self, hidden: Hidden, inputs: Array) -> Hidden:
-        return self.merge(hidden, inputs)[0]
+        return self.cell(hidden, inputs)[0]
 
     def __call__(self, hidden: Hidden, inputs: Array) -> Array:
         """The features of a token, given the state after it."""
@@ -36,6 +36,8 @@ class _Trunk(nn.Module):
 
 class GRU(Network, Recurrent):
     context: Positive = static(16)  # cycles that gradients flow back through
+
+    memory_layers: ClassVar[tuple[str, ...]] = ("cell",)
 
     @property
     def window(self) -> tuple[int, int]:
@@ -71,7 +73,7 @@ class GRU(Network, Recurrent):
         return jax.lax.scan(step, jnp.zeros((len(position), self.width)), by_time)[1].swapaxes(0, 1)
 
     def forward(
-        self, params: Params, token: Token, position: Int[Array, "batch time"], jitter=None
+        self, params: Params, token: Token, position: Int[Array, "batch time"]
     ) -> Prediction:
         return self.forecast(params, (self._run(params, token, position), token))
 

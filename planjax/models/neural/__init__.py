@@ -1,5 +1,5 @@
 """What the networks share: the head, the loss and the optimiser."""
 
-from planjax.models.neural.network import Network, Params
+from planjax.models.neural.network import Network, Params, scarcity
 
-__all__ = ["Network", "Params"]
+__all__ = ["Network", "Params", "scarcity"]

@@ -11,10 +11,17 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 from planjax.models.neural import learning
 from planjax.models.neural.head import Head
 from planjax.models.neural.learning import Learner
-from planjax.models.neural.loss import window_loss
-from planjax.models.protocol import Lesson, Prediction
+from planjax.models.neural.loss import Level, log_loss, unit_of, value_errors
+from planjax.models.protocol import Lesson, Prediction, Window
 from planjax.settings import BelowOne, NonNegative, Positive, Probability, static
 from planjax.stream import Layout, Token
+
+_SCARCE = 500  # cycles
+
+
+def scarcity(lesson: Lesson) -> Float[Array, ""]:
+    """The weight of the prior against the data. A short life is easily memorised, noise and all."""
+    return jnp.minimum(_SCARCE / lesson.cycles, 2.0)
 
 
 class Params(NamedTuple):
@@ -34,14 +41,17 @@ class Network(struct.PyTreeNode, abc.ABC):
     averaging: BelowOne = 0.95  # per update, of the weights that act
     reward_weight: NonNegative = 1.0  # on the reward's bits; other inputs have 1
     value_weight: NonNegative = 2.0
-    centred: bool = static(True)
-    trace: Probability = 0.0
-    xwd: float = 0.0
-    xnoise: float = 0.0
-    xspan: float = 0.0
-    xatt: float = 0.0
+    centred: bool = static(True)  # whether values are learned relative to their level
+    trace: Probability = 0.0  # the share of later cycles' errors that a value's target takes in
+    # Added to the weight decay in proportion to `scarcity`: of all weights, and of those that
+    # carry anything from earlier tokens.
+    early_decay: NonNegative = 3.0
+    memory_decay: NonNegative = 20.0
 
     has_values: ClassVar[bool] = True
+    memory_layers: ClassVar[
+        tuple[str, ...]
+    ]  # how the names of those that `memory_decay` acts on begin
 
     @property
     @abc.abstractmethod
@@ -54,14 +64,18 @@ class Network(struct.PyTreeNode, abc.ABC):
 
     @abc.abstractmethod
     def forward(
-        self, params: Params, token: Token, position: Int[Array, "batch time"], jitter=None
+        self, params: Params, token: Token, position: Int[Array, "batch time"]
     ) -> Prediction:
         """A plain forward pass: the prediction after every token of whole sequences."""
 
-    def _fold(self, weights: Any, offset: Array | None, utility_scale: Array | float) -> Params:
+    def rehearse(self, params: Params, window: Window, lesson: Lesson, key: Array) -> Prediction:
+        """The forward pass that is trained."""
+        return self.forward(params, window.token, window.position)
+
+    def _fold(self, weights: Any, level: Level | None, unit: Array | float) -> Params:
         head: Any = Head(self.layout, self.width).apply(weights["head"])
-        head *= jnp.array([1.0, utility_scale])[:, None, None]
-        return Params(weights["trunk"], head, offset)
+        head *= jnp.array([1.0, unit])[:, None, None]
+        return Params(weights["trunk"], head, level and level.mean)
 
     def _prediction(
         self, params: Params, features: Array, reads: Array | float = 0.0
@@ -70,53 +84,44 @@ class Network(struct.PyTreeNode, abc.ABC):
             jnp.matmul(features, matrix.astype(features.dtype), preferred_element_type=jnp.float32)
             for matrix in params.head
         )
-        return Prediction(logits, values + params.offset if self.centred else values, reads)
+        return Prediction(
+            logits, values if params.offset is None else values + params.offset, reads
+        )
 
     def init(self, key: PRNGKeyArray) -> tuple[Params, Learner]:
         weights = {"trunk": self.new_trunk(key), "head": Head(self.layout, self.width).init(key)}
-        offset = jnp.zeros(()) if self.centred else None
-        return self._fold(weights, offset, 1.0), Learner.of(weights, offset)
+        level = Level(jnp.zeros(()), jnp.zeros(())) if self.centred else None
+        return self._fold(weights, level, 1.0), Learner.of(weights, level)
 
     def learn(
         self, params: Params, learner: Learner, lesson: Lesson
     ) -> tuple[Params, Learner, Array]:
         cycles, run_in = self.window
         count = max(1, round(self.batch_tokens / (cycles * self.layout.chunks)))
-        scarce = 500 / jnp.maximum(lesson.cycles, 250)
 
-        def loss(weights: Any, offset: Array | None, key: PRNGKeyArray) -> tuple[Array, Array]:
-            window = lesson.experience.sample(key, count, cycles, run_in)
-            params = self._fold(weights, offset, lesson.utility_scale)
-            prediction = self.forward(
-                params, window.token, window.position, (jax.random.fold_in(key, 1), scarce)
+        def loss(weights: Any, level: Level | None, key: PRNGKeyArray) -> tuple[Array, Any]:
+            window, unit = (
+                lesson.experience.sample(key, count, cycles, run_in),
+                unit_of(level, lesson),
             )
-            bits, values, bias = window_loss(
-                self.layout,
-                prediction,
-                window,
-                lesson,
-                self.reward_weight,
-                self.trace,
-                self.centred,
+            prediction = self.rehearse(
+                self._fold(weights, level, unit), window, lesson, jax.random.fold_in(key, 1)
             )
-            return bits + self.value_weight * values, bias
+            bits = log_loss(self.layout, prediction, window, self.reward_weight)
+            if lesson.back_up is None:
+                return bits, level
+            errors, level = value_errors(self.layout, prediction, window, lesson, level, self.trace)
+            # The root keeps the gradient's size as errors shrink. The differences between actions
+            # can be a hundredth of the largest reward, and a squared error that small is drowned by
+            # the bits' noise.
+            return bits + self.value_weight * jnp.sqrt(errors / unit**2 + 1e-6), level
 
-        from jax.flatten_util import ravel_pytree
+        def decay(path: Any, weight: Array) -> Array:
+            remembers = any(part.key.startswith(self.memory_layers) for part in path)
+            early = self.early_decay + remembers * self.memory_decay
+            return jnp.full_like(weight, self.weight_decay + scarcity(lesson) * early)
 
-        att = ravel_pytree(
-            jax.tree.map_with_path(
-                lambda p, w: jnp.full_like(
-                    w, any(n in jax.tree_util.keystr(p) for n in ("merge", "project"))
-                ),
-                learner.weights,
-            )
-        )[0]
-        learner, mean_loss = learning.descend(
-            learner,
-            lesson,
-            loss,
-            self.learning_rate,
-            self.weight_decay + scarce * (self.xwd + att * self.xatt),
-        )
-        latest = self._fold(learner.weights, learner.offset, lesson.utility_scale)
+        decays = jax.tree.map_with_path(decay, learner.weights)
+        learner, mean_loss = learning.descend(learner, lesson, loss, self.learning_rate, decays)
+        latest = self._fold(learner.weights, learner.level, unit_of(learner.level, lesson))
         return learning.average(params, latest, learner, lesson, self.averaging), learner, mean_loss

@@ -1,6 +1,6 @@
 """The transformer as a Predictor: its KV cache, its tree attention and what it trains on."""
 
-from typing import Any, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,12 +9,12 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from planjax import arrays
 from planjax.errors import InputError
-from planjax.models.neural import Network, Params
-from planjax.models.protocol import Experience, Prediction, Wave
+from planjax.models.neural import Network, Params, scarcity
+from planjax.models.protocol import Experience, Lesson, Prediction, Wave, Window
 from planjax.models.transformer import attention, gating
 from planjax.models.transformer.attention import NOWHERE, Keys, Queries
 from planjax.models.transformer.trunk import Attend, Trunk
-from planjax.settings import Positive, static
+from planjax.settings import Positive, Probability, static
 from planjax.stream import FORGET, SPAN, Token
 
 
@@ -44,6 +44,9 @@ class Transformer(Network):
     context: Positive = static(8)  # cycles that each layer looks back
     spans: tuple[int, ...] = static(())  # the shorter contexts that a `span` field can choose
     dtype: Literal["float32", "bfloat16"] = static("float32")
+    context_dropout: Probability = 0.8
+
+    memory_layers: ClassVar[tuple[str, ...]] = ("project", "merge")
 
     def __post_init__(self) -> None:
         if self.head_dim % 2:
@@ -95,33 +98,20 @@ class Transformer(Network):
         return 1 - self.layout.forgets(token) * self.layout.chunks
 
     def forward(
-        self, params: Params, token: Token, position: Int[Array, "batch time"], jitter=None
+        self, params: Params, token: Token, position: Int[Array, "batch time"]
     ) -> Prediction:
-        span = self._span(token)
-        if jitter:
-            u, v = jax.random.uniform(jitter[0], (2, *span.shape))
-            span = jnp.where(
-                u < self.xspan * jnp.minimum(jitter[1], 1),
-                1 + (v * v * span).astype(jnp.int32),
-                span,
-            )
+        return self._forward(params, token, position, self._span(token))
 
-        def attend(layer, *a):
-            found = attend0(layer, *a)
-            if jitter:
-                found += (
-                    jax.random.uniform(
-                        jax.random.fold_in(jitter[0], layer),
-                        (*found.shape[:2], 1, found.shape[-1]),
-                        minval=-1.7,
-                        maxval=1.7,
-                    )
-                    * self.xnoise
-                    * jitter[1]
-                )
-            return found
+    def rehearse(self, params: Params, window: Window, lesson: Lesson, key: Array) -> Prediction:
+        """While data is scarce, most tokens get a random span, more often short than long."""
+        span = self._span(window.token)
+        coin, kept = jax.random.uniform(key, (2, *span.shape))
+        dropped = coin < self.context_dropout * jnp.minimum(scarcity(lesson), 1)
+        span = jnp.where(dropped, 1 + (kept**2 * span).astype(jnp.int32), span)
+        return self._forward(params, window.token, window.position, span)
 
-        def attend0(_: int, query: Array, key: Array, value: Array) -> Array:
+    def _forward(self, params: Params, token: Token, position: Array, span: Array) -> Prediction:
+        def attend(_: int, query: Array, key: Array, value: Array) -> Array:
             queries = Queries(query, position, span, position)
             keys = Keys(key, value, jnp.where(position < 0, NOWHERE, position))
             if self._forgetful:

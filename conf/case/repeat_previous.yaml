@@ -1,0 +1,10 @@
+# @package _global_
+defaults:
+  - override /env: gymnasium
+
+env:
+  id: popgym-RepeatPreviousEasy-v0
+train:
+  cycles: 100000
+eval:
+  cycles: 5000

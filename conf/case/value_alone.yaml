@@ -1,0 +1,4 @@
+# @package _global_
+label: value head alone
+search:
+  nodes: 1

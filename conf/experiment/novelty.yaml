@@ -1,0 +1,17 @@
+# @package _global_
+# Do novelty goals find what random exploration cannot?
+defaults:
+  - override /env: deep_sea
+
+seeds: 5
+train:
+  cycles: 28000  # 2,000 episodes
+eval:
+  cycles: 224
+  curve_cycles: 224
+
+hydra:
+  mode: MULTIRUN
+  sweeper:
+    params:
+      explore: novelty,random

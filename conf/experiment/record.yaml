@@ -1,0 +1,16 @@
+# @package _global_
+# Reward against experience on the nine classic environments. Only they and the life's length change.
+seeds: 5
+label: transformer
+eval:
+  cycles: 100000
+log:
+  intervals: 1
+
+hydra:
+  mode: MULTIRUN
+  sweeper:
+    params:
+      case: >-
+        record_maze_1d,record_biased_rps,record_grid_4x4,record_cheese_maze,
+        record_tiger,record_kuhn_poker,record_extended_tiger,record_tictactoe,record_pacman
