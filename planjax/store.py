@@ -33,7 +33,7 @@ _INCIDENTAL = (
     "label",
 )
 
-_LATER_NETWORK = ("trace", "early_decay", "memory_decay", "context_dropout")
+_LATER_NETWORK = ("early_decay", "memory_decay", "context_dropout")
 
 Config = dict[str, Any]
 

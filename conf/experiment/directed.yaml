@@ -7,21 +7,20 @@ defaults:
 
 seeds: 5
 env:
-  size: 5
-  episodes: 4
+  episodes: 10
 model:
   context: 84  # four episodes, with their resets
   batch_tokens: 700
   weight_decay: 0.1
 history:
-  cycles: 160000
-  updates: 3000
+  cycles: 400000
+  updates: 4000
 train:
   cycles: 0
   lanes: 32
   steps: 128
 eval:
-  cycles: 10240  # four episodes in each lane
+  cycles: 40960  # sixteen episodes in each lane
   lanes: 128
 
 hydra:

@@ -1,9 +1,10 @@
 # @package _global_
-# Reward against experience on the nine classic environments. Only they and the life's length change.
+# Reward against experience on the nine classic environments. The agent is the default.
 seeds: 5
 label: transformer
 eval:
   cycles: 100000
+  curve_cycles: 2000
 log:
   intervals: 1
 

@@ -2,10 +2,12 @@
 
 import numpy as np
 from jaxtyping import Float, Int
+from scipy import sparse
 
 from planjax.envs.tabular import Branches
 
 _SAME = 9  # decimals to which two beliefs must agree to count as one
+_MOST_SWEEPS = 1000
 
 
 def _reachable(
@@ -43,23 +45,43 @@ def alpha_vectors(
     """Each state's value under plans that are best at up to `points` reachable beliefs.
 
     `event` numbers the branches by what the agent can tell apart. A belief is worth the largest of
-    its products with the rows: a lower bound on the optimum, tight where the points cover it.
+    its products with the rows: the optimum where the points cover it, and less elsewhere.
     """
     beliefs, origin, happened, successors = _reachable(branches, event, starts, points)
     reward, alive = np.asarray(branches.step.reward), ~np.asarray(branches.step.terminated)
-    actions, rows = branches.action.max() + 1, np.arange(len(beliefs))
-    groups = np.flatnonzero(np.diff(branches.source * actions + branches.action, prepend=-1))
+    states, events = starts.shape[1], event.max() + 1
+    action_of = np.zeros(events, int)
+    action_of[event] = branches.action
+    paid = np.zeros((action_of.max() + 1, states))
+    np.add.at(paid, (branches.action, branches.source), branches.probability * reward)
+    # For each action: the chance that a state leads to each event and next state.
+    moves = [
+        sparse.csr_array(
+            (
+                branches.probability * alive * (branches.action == action),
+                (branches.source, event * states + branches.target),
+            ),
+            (states, events * states),
+        )
+        for action in range(len(paid))
+    ]
 
-    plans = np.full((len(beliefs), starts.shape[1]), min(reward.min(), 0) / (1 - discount), float)
-    while True:
+    parts = np.array_split(successors, len(successors) // 256 + 1)  # whose products fit a cache
+    plans = np.full((len(beliefs), states), min(reward.min(), 0) / (1 - discount), float)
+    for _ in range(_MOST_SWEEPS):
         distinct = np.unique(plans, axis=0)
-        then = np.zeros((len(beliefs), event.max() + 1), int)
-        then[origin, happened] = (successors @ distinct.T).argmax(-1)
-        worth = reward + discount * alive * distinct[then[:, event], branches.target]
-        candidates = np.add.reduceat(branches.probability * worth, groups, axis=1)
-        candidates = candidates.reshape(len(beliefs), -1, actions)
-        values = np.einsum("bs,bsa->ba", beliefs, candidates)
+        best = np.concatenate([(part @ distinct.T).argmax(-1) for part in parts])
+        then, values = np.zeros((len(beliefs), events), int), beliefs @ paid.T
+        then[origin, happened] = best
+        onward = discount * (successors * distinct[best]).sum(-1)
+        np.add.at(values, (origin, action_of[happened]), onward)
         gain = values.max(-1) - (beliefs * plans).sum(-1)
-        plans = np.where(gain[:, None] > 0, candidates[rows, :, values.argmax(-1)], plans)
+        for action, move in enumerate(moves):
+            better = (gain > 0) & (values.argmax(-1) == action)
+            following = distinct[then[better]].reshape(-1, events * states)
+            plans[better] = paid[action] + discount * following @ move.T
         if gain.max() <= 1e-6 * np.abs(reward).max():
-            return np.unique(plans, axis=0)
+            break
+        if alive.all():  # what every belief has gained, it will gain again in each later sweep
+            plans += max(gain.min(), 0) * discount / (1 - discount)
+    return np.unique(plans, axis=0)

@@ -50,7 +50,6 @@ def value_errors(
     window: Window,
     lesson: Lesson,
     level: Level | None,
-    trace: float,
 ) -> tuple[Float[Array, ""], Level | None]:
     """The values' mean square error, and the level once it has taken up their common part."""
     assert lesson.back_up is not None
@@ -60,20 +59,12 @@ def value_errors(
     counted &= ~layout.terminated(after.token)
     value = jnp.take_along_axis(prediction.values, after.outcome[..., None], axis=-1)[..., 0]
     target = jnp.roll(lesson.back_up(jax.lax.stop_gradient(prediction), window.token), -1, axis=1)
-    error = jnp.where(counted, target - jax.lax.stop_gradient(value), 0.0)
+    error = jnp.where(counted, target - value, 0.0)
     if level:
-        bias = error.sum() / tokens
+        bias = jax.lax.stop_gradient(error.sum() / tokens)
         spread = jnp.sqrt(jnp.square(target - level.mean).sum(where=counted) / tokens)
         level = Level(
             level.mean + _CENTRING * bias, level.spread + _SPREADING * (spread - level.spread)
         )
         error -= bias * counted
-
-    def sooner(later: tuple[Array, Array], now: tuple[Array, Array]) -> tuple[Array, Array]:
-        return later[0] * now[0], now[1] + now[0] * later[1]
-
-    # Each error is already an expectation, so adding later ones speeds learning and adds no bias.
-    carried = counted * trace ** (1 / layout.chunks)
-    _, error = jax.lax.associative_scan(sooner, (carried, error), reverse=True, axis=1)
-    error += counted * (jax.lax.stop_gradient(value) - value)
     return jnp.square(error).sum() / tokens, level

@@ -13,7 +13,7 @@ from planjax.models.neural.head import Head
 from planjax.models.neural.learning import Learner
 from planjax.models.neural.loss import Level, log_loss, unit_of, value_errors
 from planjax.models.protocol import Lesson, Prediction, Window
-from planjax.settings import BelowOne, NonNegative, Positive, Probability, static
+from planjax.settings import BelowOne, NonNegative, Positive, static
 from planjax.stream import Layout, Token
 
 _SCARCE = 500  # cycles
@@ -21,7 +21,7 @@ _SCARCE = 500  # cycles
 
 def scarcity(lesson: Lesson) -> Float[Array, ""]:
     """The weight of the prior against the data. A short life is easily memorised, noise and all."""
-    return jnp.minimum(_SCARCE / lesson.cycles, 2.0)
+    return jnp.minimum(_SCARCE / lesson.cycles, 1.5)
 
 
 class Params(NamedTuple):
@@ -37,21 +37,19 @@ class Network(struct.PyTreeNode, abc.ABC):
     width: Positive = static(48)
     batch_tokens: Positive = static(200)
     learning_rate: NonNegative = 6e-3
-    weight_decay: NonNegative = 0.7
+    weight_decay: NonNegative = 0.05
     averaging: BelowOne = 0.95  # per update, of the weights that act
     reward_weight: NonNegative = 1.0  # on the reward's bits; other inputs have 1
     value_weight: NonNegative = 2.0
     centred: bool = static(True)  # whether values are learned relative to their level
-    trace: Probability = 0.0  # the share of later cycles' errors that a value's target takes in
-    # Added to the weight decay in proportion to `scarcity`: of all weights, and of those that
-    # carry anything from earlier tokens.
+    # Added to the weight decay: the first in proportion to `scarcity`, and the second in proportion
+    # to its square, for the weights that carry anything from earlier tokens.
     early_decay: NonNegative = 3.0
     memory_decay: NonNegative = 20.0
 
     has_values: ClassVar[bool] = True
-    memory_layers: ClassVar[
-        tuple[str, ...]
-    ]  # how the names of those that `memory_decay` acts on begin
+    # How the names of the layers that `memory_decay` acts on begin.
+    memory_layers: ClassVar[tuple[str, ...]]
 
     @property
     @abc.abstractmethod
@@ -100,17 +98,15 @@ class Network(struct.PyTreeNode, abc.ABC):
         count = max(1, round(self.batch_tokens / (cycles * self.layout.chunks)))
 
         def loss(weights: Any, level: Level | None, key: PRNGKeyArray) -> tuple[Array, Any]:
-            window, unit = (
-                lesson.experience.sample(key, count, cycles, run_in),
-                unit_of(level, lesson),
-            )
+            window = lesson.experience.sample(key, count, cycles, run_in)
+            unit = unit_of(level, lesson)
             prediction = self.rehearse(
                 self._fold(weights, level, unit), window, lesson, jax.random.fold_in(key, 1)
             )
             bits = log_loss(self.layout, prediction, window, self.reward_weight)
             if lesson.back_up is None:
                 return bits, level
-            errors, level = value_errors(self.layout, prediction, window, lesson, level, self.trace)
+            errors, level = value_errors(self.layout, prediction, window, lesson, level)
             # The root keeps the gradient's size as errors shrink. The differences between actions
             # can be a hundredth of the largest reward, and a squared error that small is drowned by
             # the bits' noise.
@@ -118,7 +114,7 @@ class Network(struct.PyTreeNode, abc.ABC):
 
         def decay(path: Any, weight: Array) -> Array:
             remembers = any(part.key.startswith(self.memory_layers) for part in path)
-            early = self.early_decay + remembers * self.memory_decay
+            early = self.early_decay + remembers * self.memory_decay * scarcity(lesson)
             return jnp.full_like(weight, self.weight_decay + scarcity(lesson) * early)
 
         decays = jax.tree.map_with_path(decay, learner.weights)
