@@ -72,7 +72,11 @@ def test_boxes_are_cut_evenly_and_an_infinite_bound_follows_what_was_seen():
 
 @pytest.mark.parametrize(
     ("space", "message"),
-    [(kinds.Text(4), "a Text space has no bits"), (kinds.Box(0, 1, (84, 84)), "7,056 numbers")],
+    [
+        (kinds.Text(4), "a Text space has no bits"),
+        (kinds.OneOf([kinds.Discrete(2)]), "a OneOf space"),
+        (kinds.Box(0, 1, (84, 84)), "7,056 numbers"),
+    ],
 )
 def test_a_space_without_a_short_code_is_refused(space, message):
     with pytest.raises(InputError, match=message):

@@ -182,6 +182,9 @@ def test_init_starts_from_a_runs_weights_and_refuses_other_meanings(planjax):
     planjax("run", *NETWORK, "init=first", "train.updates_per_cycle=0", "out=second")
     assert summary("second")[0]["eval_reward"] == summary("first")[0]["eval_reward"]
 
+    # The decay that guards a newborn against noise would wipe out what an heir has been given.
+    assert "inherited: 64\n" in Path("second/config.yaml").read_text()
+
     before = snapshot(".")
     for change, message in (
         ("env=two_boxes", "action names"),

@@ -254,7 +254,7 @@ class Agent(struct.PyTreeNode):
             experience=Replay(self.layout, history, training.recent, training.recent_replay),
             fresh=history.length - memory.learned,
             most_fresh=2 * training.steps + 1,  # a reset can follow every step, and opens the lane
-            cycles=jnp.minimum(history.length, history.capacity).sum(),
+            cycles=training.inherited + jnp.minimum(history.length, history.capacity).sum(),
             updates=training.updates(memory.cycles) - memory.updates,
             progress=training.progress(memory.cycles),
             utility_scale=planner.objective.scale,

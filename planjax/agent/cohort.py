@@ -170,9 +170,9 @@ class Cohort:
     ) -> Iterator[Life]:
         """Go through ranges of the rounds of a recorded history. Each life is used up in turn."""
         transcript, life = self._program(_transcribe)((self._shared, recording), (life,))
+        program = self._compile(self._program(_study), ((0, 0), 0), (transcript, life)).result()
         for stretch in stretches:
-            shared = self._shared, stretch, updates
-            transcript, life = self._program(_study)(shared, (transcript, life))
+            transcript, life = program((self._shared, stretch, updates), (transcript, life))
             yield jax.block_until_ready(life)
 
     def live(self, life: Life, start: int, stop: int) -> tuple[Life, dict[str, np.ndarray]]:

@@ -111,7 +111,7 @@ def study(
         lesson = agent.lesson(state, jax.random.fold_in(key, index))
         lesson = lesson._replace(
             experience=_Directed(lesson.experience, whole),  # type: ignore[arg-type]
-            cycles=transcript.experience,
+            cycles=agent.training.inherited + transcript.experience,
             updates=due(index + 1) - due(index),
             progress=index / total,
             recorded=True,

@@ -15,6 +15,7 @@ class Training(struct.PyTreeNode):
     steps: Positive = static(4)  # cycles in each lane between rounds of learning
     updates_per_cycle: NonNegative = 0.25
     least_updates: Count = 600  # in a life, however short
+    inherited: Count = 0  # cycles that its first weights have already learned from
     history: Positive = static(2**17)  # cycles kept, summed over lanes
     recent: Share = 0.1
     recent_replay: Probability = 0.25

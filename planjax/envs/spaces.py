@@ -17,6 +17,7 @@ Bins = Annotated[int, Ge(2), Le(4096)]
 PROBE = 4096  # steps of random play, which show the rewards and the range of unbounded numbers
 MOST_DIMENSIONS, MOST_ACTIONS = 512, 2**24
 _UNBOUNDED = 1e6  # a larger bound stands for infinity
+_INTEGERS = 256  # that a dimension may hold and still be coded exactly
 _KINDS = ("Discrete", "MultiDiscrete", "MultiBinary", "Box", "Tuple", "Dict")
 
 
@@ -30,7 +31,8 @@ def _kind(space: Any) -> str:
 
 def leaves(value: Any) -> Iterator[Any]:
     """The arrays in a member of a space, or the simple spaces in one. Keys go in sorted order."""
-    value = getattr(value, "spaces", value)
+    if hasattr(value, "spaces") and _kind(value):
+        value = value.spaces
     if isinstance(value, Mapping):
         value = [value[key] for key in sorted(value)]
     if isinstance(value, tuple | list):
@@ -65,9 +67,10 @@ def dimensions(space: Any) -> int:
     return count
 
 
-def _box(low: float, high: float, bins: int, seen: np.ndarray | None, whole: bool) -> Scale:
+def _box(low: float, high: float, bins: int, seen: np.ndarray | None, whole: int) -> Scale:
+    """One dimension, which has a code for each integer if it holds no more than `whole`."""
     bounds = (low if low > -_UNBOUNDED else -math.inf, high if high < _UNBOUNDED else math.inf)
-    if whole and bounds[1] - bounds[0] < bins:
+    if bounds[1] - bounds[0] < whole:
         return Scale(int(high - low) + 1, low, 1, bounds)
     usual = (-1.0, 1.0) if seen is None else np.quantile(seen, [0.001, 0.999]).round(6).tolist()
     width = usual[1] - usual[0] or 2.0
@@ -95,12 +98,12 @@ def to_scales(space: Any, bins: int, seen: np.ndarray | None = None) -> tuple[Sc
             continue
         lows, highs = each(leaf.low), each(leaf.high)
         own = None if seen is None else seen[:, len(found) : len(found) + len(lows)]
-        integers = np.dtype(leaf.dtype).kind in "iub"
-        whole = integers or (own is not None and (own == own.round()).all())
+        whole = bins * (own is not None and bool((own == own.round()).all()))
+        if np.dtype(leaf.dtype).kind in "iub":
+            whole = max(bins, _INTEGERS)
         for index, (low, high) in enumerate(zip(lows, highs, strict=True)):
             column = None if own is None else own[:, index]
-            count = max(bins, 256) if integers else bins
-            found.append(_box(float(low), float(high), count, column, whole))
+            found.append(_box(float(low), float(high), bins, column, whole))
     return tuple(found)
 
 

@@ -172,7 +172,9 @@ class Composer:
             if override.is_delete() or key.startswith(("hydra", "experiment", "case")):
                 raise InputError(f"'{override.input_line}' does not apply to a stored run")
             if self.is_choice(override):
-                config[key] = self.config([f"{key}={override.value()}"])[key]
+                # With its dotted keys, since a group may have some that must be set.
+                own = [word for word in arguments if word.lstrip("+").startswith(f"{key}.")]
+                config[key] = self.config(self.lenient([f"{key}={override.value()}", *own]))[key]
                 continue
             section, dot, name = key.partition(".")
             if "." in name and isinstance(config.get(section), dict):

@@ -16,7 +16,6 @@ from planjax.envs import Spec
 from planjax.errors import InputError
 from planjax.recording import Recording
 from planjax.runs import checkpoints, schema
-from planjax.search import PrecedentEvaluator
 from planjax.store import Config, Run
 from planjax.stream import JUDGEMENT
 
@@ -59,8 +58,7 @@ def history(run: Run, seed: int | None = None) -> Any:
         lane=lane,
     )
     frame = histories.from_recording(recording, spec)
-    blind = isinstance(agent.planner.evaluator, PrecedentEvaluator)
-    return frame.drop(columns="reward") if blind else frame
+    return frame if spec is env.spec else frame.drop(columns="reward")
 
 
 def export(folder: Path, file: Path, seed: int | None) -> int:
@@ -70,6 +68,13 @@ def export(folder: Path, file: Path, seed: int | None) -> int:
     frame = history(Run(folder), seed)
     histories.write(frame, file)
     return len(frame)
+
+
+def experience(run: Run) -> int:
+    """The cycles that a run's latest weights have learned from."""
+    config = schema.resolve(run.config())
+    lived = max((group.stored("state")[-1] for group in checkpoints.groups(run)), default=0)
+    return lived + config["train"]["inherited"] + (config["history"]["cycles"] or 0)
 
 
 def _meanings(spec: Spec, agent: Agent) -> dict[str, Any]:

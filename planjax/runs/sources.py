@@ -47,6 +47,9 @@ def settle(config: Config) -> Config:
     if config["discount"] is None:
         own = schema.build_env(config).spec.discount
         config = config | {"discount": Objective.discount if own is None else own}
+    if config["init"] and not config["train"]["inherited"]:
+        inherited = lives.experience(Run(Path(config["init"])))
+        config = config | {"train": config["train"] | {"inherited": inherited}}
     if not (history["file"] or history["teacher"]):
         if "judged" in evaluator and not config["init"]:
             raise InputError("evaluator=precedent needs a history to resemble; set history.file")
@@ -66,6 +69,6 @@ def direction(config: Config, setup: schema.Setup) -> Direction | None:
     from planjax import histories
 
     spec = setup.env.spec
-    rewarded = sensed(spec, setup.agent.planner.evaluator).rewards == spec.rewards
+    rewarded = sensed(spec, setup.agent.planner.evaluator) is spec
     recording = histories.load(_table(config), setup.env, rewarded=rewarded)
     return Direction(recording, config["history"]["updates"])
