@@ -92,7 +92,7 @@ def test_a_codebook_is_exact_until_it_is_full_and_then_keeps_the_extremes():
 
 
 def test_cartpole_pays_and_ends_alike_on_the_host_and_on_the_device():
-    pytest.importorskip("gymnax")
+    pytest.importorskip("gymnax")  # it needs JAX below 0.12
     options = {"max_episode_steps": 20}, {"max_steps_in_episode": 20}
     shares = []
     for env in envs.gymnasium("CartPole-v1", options[0]), envs.Gymnax("CartPole-v1", options[1]):

@@ -70,6 +70,7 @@ def test_csv_as_spreadsheets_save_it_reads_the_same(text):
         ("1,0,2", "\n1,,2", "row 5, column observation.0: it is empty"),
         ("2,1,1,a", "2,7,1,a", "row 4, column reward: 7 is not one of the rewards, 0, 1"),
         ("2,1,1,a", '2,"1,000",1,a', "row 4, column reward: the comma in '1,000' could be"),
+        ("2,1,1,a", "2,(1),1,a", "row 4, column reward: '(1)' is not a number"),
         ("2,1,1,a", "2,1,2,a", "row 4, column truncated: 2 is not true or false"),
         ("4,1,1", "jump,1,1", "row 3, column action: 'jump' is not a number, nor one of up"),
         ("0,b", "0,", "row 3, column lane: it is empty"),

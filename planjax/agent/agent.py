@@ -32,7 +32,7 @@ from planjax.search import (
 )
 from planjax.stream import FORGET, JUDGEMENT, Layout, Token
 
-_UTILITY_MEMORY = 1000  # cycles over which the mean utility is taken
+_MEAN_OVER = 1000  # cycles, for the mean utility and the mean surprise
 _SUPPORT = 0.1  # for an agent that has only a recorded history to go on
 
 
@@ -47,6 +47,10 @@ class Surprise(NamedTuple):
 
     outputs: Float[Array, " lanes"]
     inputs: Float[Array, " lanes"]
+
+
+def _toward(mean: Array, latest: Array, rate: Float[Array, " lanes"]) -> Array:
+    return mean + (rate * (latest - mean)).sum(where=rate > 0)
 
 
 def sensed(spec: Spec, evaluator: Evaluator | None) -> Spec:
@@ -135,7 +139,9 @@ class Agent(struct.PyTreeNode):
         params, learner = self.planner.model.init(key)
         history = History.empty(self.layout, lanes, -(-self.training.history // lanes))
         zero, explorer = jnp.zeros((), jnp.int32), self.explorer.init(self.layout)
-        memory = Memory(learner, history, history.length, zero, zero, zero - 1, explorer)
+        memory = Memory(
+            learner, history, history.length, zero, zero, zero - 1, jnp.zeros(()), explorer
+        )
         beliefs = Beliefs(params, jnp.zeros(()), self.codebook)
         return self.open(beliefs, lanes)._replace(memory=memory)
 
@@ -211,9 +217,11 @@ class Agent(struct.PyTreeNode):
             if reset is not True:
                 utility = planner.objective.of_cycle(codes) + (0 if added is None else added.sum(0))
                 counted = where & ~jnp.asarray(reset)
-                gap = (utility - beliefs.mean_utility).sum(where=counted)
-                gap /= jnp.maximum(jnp.minimum(lived, _UTILITY_MEMORY), len(chunks))
-                beliefs = beliefs._replace(mean_utility=beliefs.mean_utility + gap)
+                rate = counted / jnp.maximum(jnp.minimum(lived, _MEAN_OVER), counted.sum().clip(1))
+                beliefs = beliefs._replace(
+                    mean_utility=_toward(beliefs.mean_utility, utility, rate)
+                )
+                memory = memory._replace(surprise=_toward(memory.surprise, nats[1].mean(0), rate))
         surprise = Surprise(*(part.sum(0) / np.log(2) for part in nats))
         return AgentState(beliefs, lanes, memory), surprise
 
@@ -260,6 +268,7 @@ class Agent(struct.PyTreeNode):
             utility_scale=planner.objective.scale,
             utility=planner.objective.of_cycle,
             mean_utility=beliefs.mean_utility,
+            surprise=memory.surprise,
             discount=planner.objective.discount,
             context=lanes.context,
             recorded=False,

@@ -34,6 +34,7 @@ class Memory(NamedTuple):
     cycles: Int[Array, ""]  # of its own experience
     updates: Int[Array, ""]
     diverged_at: Int[Array, ""]  # cycles when the loss turned non-finite; -1 if it has not
+    surprise: Float[Array, ""]  # nats on a token's inputs before learning them, lately
     explorer: Any = None
 
 

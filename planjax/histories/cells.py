@@ -33,7 +33,8 @@ def _numbers(cell: Any, count: int | None, names: Sequence[str]) -> list[float]:
     if isinstance(cell, str) and cell.lstrip().startswith("{"):
         cell = ast.literal_eval(cell.strip())
     if isinstance(cell, str):
-        bracketed = cell.lstrip().startswith(("[", "(")) and cell.strip() not in names
+        # Round brackets about one number are a spreadsheet's minus sign as often as a tuple.
+        bracketed = cell.lstrip().startswith("[" if count == 1 else ("[", "("))
         words = re.findall(r"[^\s,;()\[\]]+", cell) if bracketed or (count or 1) > 1 else [cell]
         found = [_number(word, names) for word in words]
     else:

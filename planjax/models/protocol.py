@@ -68,6 +68,7 @@ class Lesson(NamedTuple):
     utility_scale: Float[Array, ""]  # the size of the largest utility of one cycle
     utility: Callable[[dict[str, Array]], Float[Array, "*batch"]]  # of a cycle, from its codes
     mean_utility: Float[Array, ""]
+    surprise: Float[Array, ""]  # the mean log loss on a token's inputs, before learning them
     discount: ArrayLike
     context: Context  # of the lanes, as they stand before this round
     recorded: bool  # whether the experience is from a recorded history, not the agent's own

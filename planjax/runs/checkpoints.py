@@ -71,6 +71,7 @@ def _load(path: Path, template: Any) -> Any:
     except Exception as error:  # Orbax has no exception of its own
         raise InputError(f"{path} is damaged: {str(error).splitlines()[0][:200]}") from None
     seeds = len(next(iter(arrays.values())))
+    arrays.setdefault("scene-agent-memory-surprise", np.zeros(seeds, np.float32))  # not in format 1
     leaves = []
     for key, like in _named(template).items():
         shape = (seeds, *like.shape[1:])

@@ -20,8 +20,13 @@ _SCARCE = 500  # cycles
 
 
 def scarcity(lesson: Lesson) -> Float[Array, ""]:
-    """The weight of the prior against the data. A short life is easily memorised, noise and all."""
-    return jnp.minimum(_SCARCE / lesson.cycles, 1.5)
+    """The weight of the prior against the data.
+
+    A short life is easily memorised, and the more of it is noise, the longer that does harm. A
+    model that has begun to memorise is more surprised by what comes next, and so is reined in.
+    """
+    short = _SCARCE / lesson.cycles
+    return jnp.minimum(short * (short + lesson.surprise**2), 1.5)
 
 
 class Params(NamedTuple):
@@ -42,8 +47,8 @@ class Network(struct.PyTreeNode, abc.ABC):
     reward_weight: NonNegative = 1.0  # on the reward's bits; other inputs have 1
     value_weight: NonNegative = 2.0
     centred: bool = static(True)  # whether values are learned relative to their level
-    # Added to the weight decay: the first in proportion to `scarcity`, and the second in proportion
-    # to its square, for the weights that carry anything from earlier tokens.
+    # Added to the weight decay in proportion to `scarcity`: of all weights, and of those that carry
+    # anything from earlier tokens.
     early_decay: NonNegative = 3.0
     memory_decay: NonNegative = 20.0
 
@@ -114,7 +119,7 @@ class Network(struct.PyTreeNode, abc.ABC):
 
         def decay(path: Any, weight: Array) -> Array:
             remembers = any(part.key.startswith(self.memory_layers) for part in path)
-            early = self.early_decay + remembers * self.memory_decay * scarcity(lesson)
+            early = self.early_decay + remembers * self.memory_decay
             return jnp.full_like(weight, self.weight_decay + scarcity(lesson) * early)
 
         decays = jax.tree.map_with_path(decay, learner.weights)

@@ -106,7 +106,7 @@ class Transformer(Network):
         """While data is scarce, most tokens get a random span, more often short than long."""
         span = self._span(window.token)
         coin, kept = jax.random.uniform(key, (2, *span.shape))
-        dropped = coin < self.context_dropout * jnp.minimum(scarcity(lesson), 1) ** 2
+        dropped = coin < self.context_dropout * jnp.minimum(scarcity(lesson), 1)
         span = jnp.where(dropped, 1 + (kept**2 * span).astype(jnp.int32), span)
         return self._forward(params, window.token, window.position, span)
 
