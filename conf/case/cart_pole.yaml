@@ -7,4 +7,4 @@ env:
 train:
   cycles: 100000
 eval:
-  cycles: 16000
+  cycles: 8000

@@ -5,6 +5,6 @@ defaults:
 env:
   id: FrozenLake-v1
 train:
-  cycles: 100000
+  cycles: 80000
 eval:
-  cycles: 40000
+  cycles: 24000

@@ -5,6 +5,6 @@ defaults:
 env:
   id: popgym-RepeatPreviousEasy-v0
 train:
-  cycles: 100000
+  cycles: 60000
 eval:
-  cycles: 5000
+  cycles: 3200

@@ -18,4 +18,4 @@ hydra:
   mode: MULTIRUN
   sweeper:
     params:
-      env.seed: 0,1
+      env.seed: 0

@@ -2,7 +2,7 @@
 # The default agent on others' environments. It needs the gymnasium extra, and popgym.
 seeds: 5
 eval:
-  curve_cycles: 400
+  curve_cycles: 16  # an episode in each lane
 log:
   intervals: 1
 

@@ -4,8 +4,9 @@ seeds: 5
 train:
   cycles: 16000
 eval:
-  cycles: 2000
-  curve_cycles: 2000
+  cycles: 1600
+  curve_cycles: 1600
+  warm_up: 0
 log:
   intervals: 1
 evaluations: ["search.nodes=0,1,8,32,128 checkpoint=all"]
@@ -14,4 +15,4 @@ hydra:
   mode: MULTIRUN
   sweeper:
     params:
-      env: maze,cheese_maze
+      env: maze

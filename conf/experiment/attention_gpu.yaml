@@ -1,0 +1,4 @@
+# @package _global_
+defaults: [attention, _self_]
+
+seeds: 32

@@ -1,0 +1,13 @@
+# @package _global_
+defaults: [constraint, _self_]
+
+seeds: 32
+env:
+  size: 8
+train:
+  cycles: 100000
+eval:
+  cycles: 8000
+evaluations:
+  - evaluator=reward search.nodes=0,1,4,16,64 search.wave=1 search.priority=predicted,levin
+  - evaluator=reward search.nodes=16,128,1024,8192 search.priority=uniform,flat
