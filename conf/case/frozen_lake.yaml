@@ -5,6 +5,6 @@ defaults:
 env:
   id: FrozenLake-v1
 train:
-  cycles: 80000
+  cycles: 50000
 eval:
   cycles: 24000

@@ -7,12 +7,14 @@ seeds: 5
 train:
   cycles: 16000
 eval:
-  cycles: 1600
-  curve_cycles: 320
+  cycles: 3200
+  curve_cycles: 160
   warm_up: 0  # a maze starts as it goes on
 evaluations:
-  - evaluator=reward search.nodes=0,1,4,16 search.wave=1
-  - evaluator=reward search.nodes=16,128,1024 search.priority=uniform,flat
+  - evaluator=reward evaluator.beyond=0 search.nodes=0,2,8,32
+  - evaluator=reward evaluator.beyond=0 search.nodes=32,1024 search.priority=uniform,flat
+  - evaluator=reward evaluator.beyond=0 search.nodes=8,32 search.priority=levin
+  - evaluator=reward search.nodes=8,32
 
 hydra:
   mode: MULTIRUN

@@ -2,11 +2,11 @@
 # Every model under one search, and the transformer without each of our additions.
 seeds: 5
 train:
-  cycles: 2000
+  cycles: 1000
 eval:
-  cycles: 2000
-  curve_cycles: 160
-  warm_up: 8
+  cycles: 1600
+  curve_cycles: 64
+  warm_up: 4
 log:
   intervals: 1
 

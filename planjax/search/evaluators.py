@@ -48,13 +48,17 @@ class Evaluator(Protocol):
 class RewardEvaluator(struct.PyTreeNode):
     """Nothing learned: beyond the tree, life goes on as it has on average.
 
-    Any other constant would reward or punish depth itself.
+    Any other constant rewards or punishes depth itself. But a goal that is farther off than usual
+    then looks worse than an output that was never tried, so a search for one needs less `beyond`.
     """
+
+    beyond: float | None = None  # the utility of each cycle beyond the tree, in place of the mean
 
     needs_values: ClassVar[bool] = False
 
     def __call__(self, situation: Situation) -> Float[Array, "*batch outcomes"]:
-        to_come = situation.mean_utility / (1 - situation.discount)
+        each = situation.mean_utility if self.beyond is None else self.beyond
+        to_come = each / (1 - situation.discount)
         return jnp.full_like(situation.prediction.logits, to_come)
 
 
