@@ -2,13 +2,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint figures pins
+.PHONY: demo test test-all lint figures pins
 
 demo: .venv/ready
 	$(BIN)/planjax run env=cheese_maze out=runs/demo
 	$(BIN)/planjax report runs/demo
 
 test: .venv/ready
+	$(BIN)/pytest -n 2 -m "not slow"
+
+test-all: .venv/ready
 	$(BIN)/pytest -n 2
 
 lint: .venv/ready

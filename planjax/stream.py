@@ -88,9 +88,9 @@ class Layout:
     chunk_bits: ChunkBits = 8
 
     def __post_init__(self) -> None:
-        settings.check("", self)
         for field in self.fields:
             settings.check(f"{field.name}.", field)
+        settings.check("", self)
         if len(self._index) < len(self.fields):
             raise InputError("a layout's fields need distinct names")
         outputs = [field.output for field in self.fields]

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pandas as pd
+import pytest
 
 ROOT = Path(__file__).parents[1]
 COMMAND = (sys.executable, "-m", "planjax")
@@ -15,6 +16,11 @@ COMMAND = (sys.executable, "-m", "planjax")
 _SHORT = ("env=maze_1d", "train.cycles=64", "train.history=256", "eval.cycles=64", "search.nodes=4")
 COUNTS = (*_SHORT, "model=markov", "evaluator=reward")
 NETWORK = (*_SHORT, "model.width=8", "model.layers=1", "model.heads=2", "model.head_dim=4")
+
+
+def slow(*values):
+    """Parameters that only `make test-all` runs."""
+    return pytest.param(*values, marks=pytest.mark.slow)
 
 
 def spawn(*arguments, cwd, command=COMMAND, **variables):

@@ -1,11 +1,14 @@
 """Compiling is most of the tests' time, so they share a cache and ask for little optimisation."""
 
+import gc
 import importlib.metadata
 import os
 import sys
 import tempfile
 
 import pytest
+
+gc.set_threshold(100_000)  # as the command line does: tracing makes many objects
 
 _FLAGS = ["--xla_backend_optimization_level=1"]
 if importlib.metadata.version("jaxlib").startswith("0.10."):  # later versions lack this flag

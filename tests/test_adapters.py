@@ -101,7 +101,7 @@ def test_cartpole_pays_and_ends_alike_on_the_host_and_on_the_device():
         assert env.spec.observations == (16,) * 4
         # An episode that terminates shows the pole fallen or the cart away, not the next start.
         assert (abs(step.observation[step.terminated][:, 2] - 7.5) > 3).all()
-        shares.append((step.truncated & ~step.terminated).sum() / step.ended.sum())
+        shares.append(float((step.truncated & ~step.terminated).sum() / step.ended.sum()))
     assert 0.3 < shares[0] < 0.6
     assert shares[0] == pytest.approx(shares[1], abs=0.1)
 

@@ -9,6 +9,7 @@ from planjax.agent import driver
 from planjax.agent.history import History, Replay
 from planjax.envs import Branch, Tabular
 from planjax.models import Markov, oracle
+from tests.commands import slow
 
 QUICK = Evaluation(cycles=2000, curve_cycles=16)
 
@@ -22,9 +23,9 @@ def play_untrained(env, agent, cycles):
     ("name", "optimum", "chunk_bits"),
     [
         ("tiger", 1.0838, 8),
-        ("extended_tiger", 4.7794, 8),
-        ("cheese_maze", 67 / 43, 8),
-        ("biased_rps", 0.25, 1),
+        slow("extended_tiger", 4.7794, 8),
+        slow("cheese_maze", 67 / 43, 8),
+        slow("biased_rps", 0.25, 1),
     ],
 )
 def test_the_oracle_earns_the_optimum(name, optimum, chunk_bits):
@@ -49,8 +50,8 @@ def stay_or_leave(pay):
     return Tabular([Branch(1, 0)], rules, actions=2, time_limit=10)
 
 
-@pytest.mark.parametrize("evaluator", [planjax.ValueEvaluator(), planjax.RewardEvaluator()])
-@pytest.mark.parametrize(("pay", "best"), [(1.0, 10), (-1.0, -1)])
+@pytest.mark.parametrize("evaluator", [planjax.ValueEvaluator(), slow(planjax.RewardEvaluator())])
+@pytest.mark.parametrize(("pay", "best"), [(1.0, 10), slow(-1.0, -1)])
 def test_it_stays_alive_when_steps_pay_and_hurries_when_they_cost(pay, best, evaluator):
     env = stay_or_leave(pay)
     model = Transformer(env.spec.layout(), width=16, layers=1, context=2)
@@ -70,6 +71,7 @@ class Fork:
         return state, Step(action[None], jnp.float32(1), action == 0, action == 1)
 
 
+@pytest.mark.slow
 def test_truncation_bootstraps_from_the_true_last_observation_and_termination_does_not():
     env = Fork()
     model = Transformer(env.spec.layout(), width=16, layers=1, context=1)
@@ -101,6 +103,7 @@ def test_returns_are_not_biased_toward_short_episodes():
     assert result["eval_return"] == pytest.approx(0.5, abs=0.02)
 
 
+@pytest.mark.slow
 def test_the_default_agent_learns_the_cheese_maze_and_prediction_follows_it():
     env = envs.cheese_maze()
     agent = Agent.create(env.spec)
@@ -112,6 +115,7 @@ def test_the_default_agent_learns_the_cheese_maze_and_prediction_follows_it():
     assert planjax.evaluate(env, unsearched, trained, QUICK)[0]["eval_reward"] > 0.5
 
 
+@pytest.mark.slow
 def test_counts_learn_rock_paper_scissors():
     env = envs.biased_rps()
     agent = Agent.create(env.spec, Markov(env.spec.layout(), order=1), training=Training(2003))

@@ -7,11 +7,16 @@ import planjax
 from planjax import Agent, Evaluation, Search, Training, Transformer, control, envs
 from planjax.agent import driver
 from planjax.agent.history import History, Replay
+from tests.commands import slow
+
+# The evidence is faint, and a prior against memorising would hide it.
+FAINT = {"weight_decay": 0.1, "early_decay": 0.0, "memory_decay": 0.0, "context_dropout": 0.0}
 
 
+@pytest.mark.slow
 def test_attention_is_bought_when_it_is_worth_its_price_and_only_then():
     env = envs.Recall(distance=4, rate=0.2)
-    model = Transformer(env.spec.layout(), width=32, layers=1, context=6, weight_decay=0.1)
+    model = Transformer(env.spec.layout(), width=32, layers=1, context=6, **FAINT)
     training = Training(cycles=12_000, explore_share=1.0, explore_end=0.5)
 
     def result(price):
@@ -58,7 +63,7 @@ def test_replay_sees_the_memory_that_a_queue_would_hold():
     assert seen.tolist() == [*np.flatnonzero(~forgets[1:])[-8:], 59]
 
 
-@pytest.mark.parametrize("gate", [control.Span(), control.Forget()])
+@pytest.mark.parametrize("gate", [control.Span(), slow(control.Forget())])
 def test_training_lowers_for_gpus_and_tpus(gate):
     env = envs.TMaze()
     model = Transformer(env.spec.layout(), dtype="bfloat16")

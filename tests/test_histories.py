@@ -130,6 +130,7 @@ def test_a_recording_is_replayed_evenly_and_no_context_crosses_its_lanes():
     ].tolist()
 
 
+@pytest.mark.slow
 def test_a_model_that_only_saw_an_insider_expects_to_win_and_keeps_to_what_it_saw():
     """The insider only opens box 1 here, so what box 0 holds is guesswork."""
     env = envs.TwoBoxes()

@@ -9,7 +9,7 @@ import filelock
 import pytest
 
 from planjax import load_sweep
-from tests.commands import COUNTS, NETWORK, ROOT, snapshot, summary, untimed_metrics
+from tests.commands import COUNTS, NETWORK, ROOT, slow, snapshot, summary, untimed_metrics
 
 WORLD = """
 from planjax.envs import Branch, Tabular
@@ -158,7 +158,7 @@ def test_a_run_of_format_1_opens_whole(planjax):
     assert untimed_metrics("run")[: len(before)].equals(before)
 
 
-@pytest.mark.parametrize("name", ["a[1]", "a*?", "a%20b#c", "é {x}"])
+@pytest.mark.parametrize("name", ["a[1]", *map(slow, ["a*?", "a%20b#c", "é {x}"])])
 def test_checkpoints_are_whole_in_a_folder_of_any_name(planjax, name):
     planjax("run", *COUNTS, f"out={name}")
     assert json.loads(planjax("eval", name).out)["seeds"] == summary(name)

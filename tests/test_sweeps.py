@@ -9,7 +9,7 @@ import pytest
 
 from planjax import load_sweep
 from planjax.runs import launch
-from tests.commands import COUNTS, NETWORK, spawn, summary
+from tests.commands import COUNTS, NETWORK, slow, spawn, summary
 
 GRID = """# @package _global_
 evaluations: ["search.risk=-1,1"]
@@ -62,7 +62,8 @@ def test_a_stored_experiment_sweeps_without_m_and_runs_its_evaluations(planjax):
 
 
 @pytest.mark.parametrize(
-    "launcher", ["hydra/launcher=joblib hydra.launcher.n_jobs=2", "hydra/launcher=submitit_local"]
+    "launcher",
+    ["hydra/launcher=joblib hydra.launcher.n_jobs=2", slow("hydra/launcher=submitit_local")],
 )
 def test_a_real_sweep_on_each_launcher(planjax, launcher, tmp_path):
     planjax("run", "-m", *COUNTS, "discount=0.5,0.9", "out=here")

@@ -12,7 +12,8 @@ from planjax.models.transformer.attention import Keys, Queries
 from tests.reference import paths
 
 SPEC = Spec(actions=3, observations=(5,), rewards=(-1.0, 1.0), episodic=True)
-LANES, CYCLES = 3, 24
+LANES, CYCLES = 3, 24from tests.commands import slow
+
 CASES = {
     "whole cycles": ({}, 8, None),
     "three layers, several chunks": ({"layers": 3}, 3, None),
@@ -85,7 +86,7 @@ def plain(agent, params, state, continuations):
     return prediction.logits[at], prediction.values[at], jax.tree.map(lambda x: x[at], tokens)
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", [case if case in ("span", "forget") else slow(case) for case in CASES])
 def test_cache_tree_and_training_equal_a_plain_forward_pass(case):
     agent = make_agent(*CASES[case])
     model, layout = agent.planner.model, agent.layout
@@ -112,6 +113,7 @@ def test_cache_tree_and_training_equal_a_plain_forward_pass(case):
     np.testing.assert_allclose(trained, logits[[not node[2] for node in nodes]], atol=1e-3)
 
 
+@pytest.mark.slow
 def test_bfloat16_is_close_to_float32():
     logits = []
     for dtype in ("float32", "bfloat16"):

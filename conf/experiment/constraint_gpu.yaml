@@ -9,5 +9,5 @@ train:
 eval:
   cycles: 8000
 evaluations:
-  - evaluator=reward evaluator.beyond=0 search.nodes=0,1,4,16,64 search.priority=predicted,levin
+  - evaluator=reward evaluator.beyond=0 search.nodes=0,4,16,64,256 search.wave=1 search.priority=predicted,levin
   - evaluator=reward evaluator.beyond=0 search.nodes=16,128,1024,8192 search.priority=uniform,flat

@@ -20,7 +20,7 @@ from hydra.core.override_parser.types import Override, OverrideType
 from hydra.errors import HydraException, OverrideParseException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import OmegaConfBaseException
+from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from planjax.errors import InputError, nearest
 from planjax.runs.schema import COMPONENTS
@@ -43,6 +43,8 @@ def brief_errors() -> Iterator[None]:
         ) from None
     except yaml.YAMLError as error:
         raise InputError("a config is not valid YAML: " + " ".join(str(error).split())) from None
+    except MissingMandatoryValue as error:
+        raise InputError(f"{error.full_key} has no default, so it must be set") from None
     except UnicodeDecodeError:
         raise InputError("a config file is not UTF-8 text") from None
     except (HydraException, OmegaConfBaseException) as error:
