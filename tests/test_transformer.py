@@ -12,7 +12,8 @@ from planjax.models.transformer.attention import Keys, Queries
 from tests.reference import paths
 
 SPEC = Spec(actions=3, observations=(5,), rewards=(-1.0, 1.0), episodic=True)
-LANES, CYCLES = 3, 24from tests.commands import slow
+LANES, CYCLES = 3, 24
+from tests.commands import slow
 
 CASES = {
     "whole cycles": ({}, 8, None),
@@ -86,7 +87,9 @@ def plain(agent, params, state, continuations):
     return prediction.logits[at], prediction.values[at], jax.tree.map(lambda x: x[at], tokens)
 
 
-@pytest.mark.parametrize("case", [case if case in ("span", "forget") else slow(case) for case in CASES])
+@pytest.mark.parametrize(
+    "case", [case if case in ("span", "forget") else slow(case) for case in CASES]
+)
 def test_cache_tree_and_training_equal_a_plain_forward_pass(case):
     agent = make_agent(*CASES[case])
     model, layout = agent.planner.model, agent.layout
