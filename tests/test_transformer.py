@@ -9,11 +9,11 @@ from planjax import Agent, Search, Spec, Training, Transformer, control
 from planjax.agent.history import Replay
 from planjax.models.transformer import attention, gating
 from planjax.models.transformer.attention import Keys, Queries
+from tests.commands import slow
 from tests.reference import paths
 
 SPEC = Spec(actions=3, observations=(5,), rewards=(-1.0, 1.0), episodic=True)
 LANES, CYCLES = 3, 24
-from tests.commands import slow
 
 CASES = {
     "whole cycles": ({}, 8, None),
