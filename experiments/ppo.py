@@ -30,7 +30,7 @@ from planjax.envs.batch import Batch
 from planjax.runs import schema
 
 LABEL = "recurrent PPO"
-RATES = (1e-3, 3e-3, 1e-2)
+RATES = (1e-3, 3e-3, 1e-2, 3e-2)
 MORE_CYCLES = {"pacman": 10}
 TUNING_SEED, TUNING_CYCLES = 100, 60_000
 EVAL_LANES, EVAL_STEPS, WARM_UP = 256, 400, 32
