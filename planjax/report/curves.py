@@ -116,7 +116,8 @@ def plot(
     }
     names = [textwrap.fill(line, 55 if len(groups) == 1 else 110) for line in (*looks, *marks)]
     columns = max(1, (50 if len(groups) == 1 else 110) // (max(map(len, names)) + 8))
-    figure, grid = style.panels(len(groups), -(-len(names) // columns))
+    legend_rows = -(-len(names) // columns) * max(1 + name.count("\n") for name in names)
+    figure, grid = style.panels(len(groups), legend_rows)
     seeds = set()
     for axes, (title, panel) in zip(grid, groups, strict=True):
         for name, line in panel.groupby("line", sort=False):

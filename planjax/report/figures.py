@@ -140,14 +140,10 @@ def _evaluations(view: View) -> Iterator[Drawn]:
         changes[key] = changes[key].where(changes[key].map(text) != "", rows["run"].map(runs[key]))
     values = changes.map(text).assign(checkpoint=rows["checkpoint"].astype(str))
     swept = [key for key in values if values[key].groupby(rows["run"]).nunique().max() > 1]
+    # What every evaluation changed alike tells no lines apart, but it names a lone one.
+    changed = [key for key in values if not swept or values[key].nunique() > 1]
     for key in swept or values.columns[:1]:
-        others = values[
-            [
-                other
-                for other in values
-                if other != key and (other in swept or other != "checkpoint")
-            ]
-        ]
+        others = values[[k for k in changed if k != key and (k in swept or k != "checkpoint")]]
         parts = pd.concat(
             [rows["line"], *(f"{other}=" + others[other] for other in others)], axis=1
         )
