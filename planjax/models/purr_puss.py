@@ -39,7 +39,7 @@ class Template:
 class Memory(NamedTuple):
     networks: Networks
     discount: Float[Array, ""]
-    typical: Float[Array, ""]  # the value of whatever has not been tried
+    typical: Float[Array, ""]  # the mean value of the contexts met: that of an unknown outcome
 
 
 class PurrPuss(Counting):
@@ -132,7 +132,8 @@ class PurrPuss(Counting):
         odds, values = jnp.stack([1 - one, one]), jnp.full(layout.outcomes, params.typical)
         for index in range(len(self.templates)):
             odds = (bits[:, index] + self.prior * odds) / (bits[:, index].sum(0) + self.prior)
-            values = (worth[index] + self.prior * values) / (count[index] + self.prior)
+            earlier = jnp.where(count[:index].any(0) | (count[index] == 0), self.prior, 0)
+            values = (worth[index] + earlier * values) / (count[index] + earlier)
         odds = jnp.log(odds.clip(1e-30))
         return Prediction(odds[1] - odds[0], values)
 
@@ -154,8 +155,10 @@ class PurrPuss(Counting):
         events = self.events(lesson).closing(self.layout.chunks)
         networks = in_turn(associate, params.networks, events)
         discount = jnp.float32(lesson.discount)
-        typical = lesson.mean_utility / (1 - discount)
-        networks = networks.leak(self.sweeps, lambda networks: networks.worth(discount, typical))
+        untried = lesson.mean_utility / (1 - discount)
+        networks = networks.leak(self.sweeps, lambda networks: networks.worth(discount, untried))
+        visits = networks.times.sum((2, 3))
+        typical = (visits * networks.value).sum() / visits.sum().clip(1)
         return Memory(networks, discount, typical), None, 0.0
 
     def overflow(self, params: Memory) -> Float[Array, "*batch"]:
