@@ -6,6 +6,8 @@ Sources are drawn from CTW's own prior, so no predictor has a lower expected reg
 """
 
 import argparse
+import itertools
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -27,7 +29,8 @@ class Sample(NamedTuple):
     bound: float  # on CTW's regret in bits: Willems, Shtarkov and Tjalkens, theorem 2
 
 
-def sample(rng: np.random.Generator, depth: int, length: int) -> Sample:
+def samples(rng: np.random.Generator, depth: int, length: int) -> Iterator[Sample]:
+    """Sequences without end from one random source."""
     leaves, forks, open_ = {}, 0, [()]
     for context in open_:  # newest bit first; the list grows as nodes fork
         if len(context) < depth and rng.random() < 0.5:
@@ -35,15 +38,16 @@ def sample(rng: np.random.Generator, depth: int, length: int) -> Sample:
             forks += 1
         else:
             leaves[context] = rng.beta(0.5, 0.5)
-    recent, bits, chances = (0,) * depth, [], []
-    for draw in rng.random(length):
-        one = next(leaves[recent[:d]] for d in range(depth + 1) if recent[:d] in leaves)
-        bits.append(int(draw < one))
-        chances.append(one if bits[-1] else 1 - one)
-        recent = (bits[-1], *recent)[:depth]
     shape = forks + sum(len(context) < depth for context in leaves)
     bound = shape + len(leaves) * (np.log2(length / len(leaves)) / 2 + 1)
-    return Sample(np.array(bits), np.array(chances), bound)
+    while True:
+        recent, bits, chances = (0,) * depth, [], []
+        for draw in rng.random(length):
+            one = next(leaves[recent[:d]] for d in range(depth + 1) if recent[:d] in leaves)
+            bits.append(int(draw < one))
+            chances.append(one if bits[-1] else 1 - one)
+            recent = (bits[-1], *recent)[:depth]
+        yield Sample(np.array(bits), np.array(chances), bound)
 
 
 def ctw_chances(symbols: np.ndarray, depth: int, past: int = 1) -> np.ndarray:
@@ -55,21 +59,26 @@ def ctw_chances(symbols: np.ndarray, depth: int, past: int = 1) -> np.ndarray:
     return 2.0 ** -np.concatenate([bits for _, bits in stretches])[past : len(symbols), 0]
 
 
-def against_bounds(sources: int, depth: int, length: int) -> dict[str, float]:
-    """The largest share of each bound that any source used."""
+def against_bounds(sources: int, paths: int, depth: int, length: int) -> dict[str, float]:
+    """The largest share of each bound that any source used.
+
+    The bound on regret holds for every path. Solomonoff's is on the mean over paths: if a mixture
+    is at least C times the source, its squared errors sum to -ln(C) / 2 at most.
+    """
     rng, shares = np.random.default_rng(0), []
     for _ in range(sources):
-        bits, chances, bound = sample(rng, depth, length)
-        guesses = ctw_chances(np.r_[0, bits], depth)
-        regret, squared = np.log2(chances / guesses).sum(), np.square(chances - guesses).sum()
-        # Solomonoff: if a mixture is at least C times the source, errors sum to -ln(C) / 2 at most.
-        shares.append((regret / bound, squared / (bound * np.log(2) / 2)))
+        regrets, squared = [], []
+        for bits, chances, bound in itertools.islice(samples(rng, depth, length), paths):
+            guesses = ctw_chances(np.r_[0, bits], depth)
+            regrets.append(np.log2(chances / guesses).sum() / bound)
+            squared.append(np.square(chances - guesses).sum() / (bound * np.log(2) / 2))
+        shares.append((max(regrets), np.mean(squared)))
     return dict(zip(("regret", "squared_error"), np.max(shares, 0).tolist(), strict=True))
 
 
 def trained(seed: int, updates: int, **settings: Any) -> tuple[Transformer, Any]:
     rng = np.random.default_rng([1, seed])
-    symbols = np.array([np.r_[0, sample(rng, DEPTH, LENGTH).bits] for _ in range(30_000)])
+    symbols = np.array([np.r_[0, next(samples(rng, DEPTH, LENGTH)).bits] for _ in range(30_000)])
     model = Transformer(
         SPEC.layout(),
         **{"width": 32, "head_dim": 8, "layers": 3, "context": LENGTH, "batch_tokens": 800}
@@ -88,7 +97,7 @@ def regrets(seeds: range, updates: int, sources: int = 500, **settings: Any) -> 
     """Mean regret in bits, on new sources."""
     rng = np.random.default_rng([2, seeds[0]])
     bits, chances, _ = map(
-        np.array, zip(*(sample(rng, DEPTH, LENGTH) for _ in range(sources)), strict=True)
+        np.array, zip(*(next(samples(rng, DEPTH, LENGTH)) for _ in range(sources)), strict=True)
     )
     symbols, time = np.pad(bits, [(0, 0), (1, 0)]), np.broadcast_to(np.arange(LENGTH), bits.shape)
 
@@ -113,7 +122,7 @@ def main() -> None:
     parser.add_argument("--updates", type=int, default=6000)
     options = parser.parse_args()
     result = {
-        "largest_share_of_bound": against_bounds(100, 8, 2000),
+        "largest_share_of_bound": against_bounds(50, 20, 8, 1000),
         "regret_bits": regrets(range(options.seeds), options.updates),
     }
     store.write_json(options.out, result)

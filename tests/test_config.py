@@ -40,7 +40,8 @@ def test_every_job_of_a_stored_experiment_builds(path):
     points = composer.grid([chosen, *(f"{key}={values}" for key, values in axes.items())])
     hydra = Composer()
     configs = [schema.resolve(hydra.config(point)) for point in points]
-    setups = [schema.build(config) for config in configs if "id" not in config["env"]] or configs
+    # A Gymnasium id may name a package that is not installed.
+    setups = [config if "id" in config["env"] else schema.build(config) for config in configs]
     assert len(setups) > 1
 
 

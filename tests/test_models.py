@@ -92,7 +92,7 @@ def test_ctw_at_depth_100_is_one_exact_tree_for_each_bit_of_uneven_chunks():
 
 
 def test_ctw_stays_within_its_redundancy_bound_and_solomonoffs():
-    shares = tree_sources.against_bounds(sources=20, depth=5, length=500)
+    shares = tree_sources.against_bounds(sources=8, paths=10, depth=5, length=250)
     assert 0.3 < shares["regret"] < 1
     assert 0.1 < shares["squared_error"] < 1
 

@@ -16,6 +16,7 @@ Bins = Annotated[int, Ge(2), Le(4096)]
 
 PROBE = 4096  # steps of random play, which show the rewards and the range of unbounded numbers
 MOST_DIMENSIONS, MOST_ACTIONS = 512, 2**24
+_DISCOUNT = 0.99  # the one that these libraries' tasks are made for
 _UNBOUNDED = 1e6  # a larger bound stands for infinity
 _INTEGERS = 256  # that a dimension may hold and still be coded exactly
 _KINDS = ("Discrete", "MultiDiscrete", "MultiBinary", "Box", "Tuple", "Dict")
@@ -125,6 +126,7 @@ def to_spec(
         actions=math.prod(scale.size for scale in actions),
         observations=tuple(scale.size for scale in observations),
         episodic=True,
+        discount=_DISCOUNT,
         action_scales=actions,
         observation_scales=observations,
         **scales.reward_codes(rewards, reward_codes, complete=False),

@@ -129,11 +129,11 @@ class PurrPuss(Counting):
         count, chosen, worth = map(by_outcome, (found.times, found.chosen, found.times * worth))
         bits = jnp.where(layout.is_output(token), bittree.by_bit(chosen), bittree.by_bit(count))
         one = layout.uniform(token)
-        odds, values = jnp.stack([1 - one, one]), jnp.full(layout.outcomes, params.typical)
-        for index in range(len(self.templates)):
-            odds = (bits[:, index] + self.prior * odds) / (bits[:, index].sum(0) + self.prior)
-            earlier = jnp.where(count[:index].any(0) | (count[index] == 0), self.prior, 0)
-            values = (worth[index] + earlier * values) / (count[index] + earlier)
+        odds = jnp.stack([1 - one, one])
+        for own in bits.swapaxes(0, 1):
+            odds = (own + self.prior * odds) / (own.sum(0) + self.prior)
+        strongest = jnp.where(count > 0, worth / count, -jnp.inf).max(0)
+        values = jnp.where(count.any(0), strongest, params.typical)
         odds = jnp.log(odds.clip(1e-30))
         return Prediction(odds[1] - odds[0], values)
 
