@@ -191,3 +191,9 @@ def test_a_mixture_runs_resumes_reports_and_explains(planjax):
         Path(planjax(command, "run").out.strip()).read_text() for command in ("report", "explain")
     ]
     assert all(word in page for page, word in zip(pages, ("Final scores", "left"), strict=True))
+
+
+def test_score_takes_more_lanes_than_a_file_can_fill(planjax):
+    Path("a.txt").write_bytes(b"ab" * 100)
+    settings = ["model=gru", "model.width=8", "model.context=2", "train.lanes=8"]
+    assert json.loads(planjax("score", "a.txt", *settings).out)["bits_per_symbol"] < 3

@@ -64,7 +64,8 @@ def predict_online(
     A yielded state is valid only until the next is asked for.
     """
     cycles = len(recording.reset)
-    agent = agent.replace(training=agent.training.replace(cycles=cycles))
+    lanes = -(-cycles // agent.training.piece(cycles))  # that have anything to read
+    agent = agent.replace(training=agent.training.replace(cycles=cycles, lanes=lanes))
     weights_key, key = jax.random.split(jax.random.PRNGKey(seed))
     transcript, state = begin(spec, agent, recording, weights_key)
     rounds = agent.training.rounds(cycles)
