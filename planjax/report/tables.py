@@ -96,7 +96,7 @@ def of(sweep: Sweep) -> list[Table]:
         tables.append(
             _scores(
                 "evaluations",
-                view.arrange(sweep.evaluations),
+                view.arrange(sweep.evaluations.sort_values(["changes", "checkpoint"])),
                 ["changes", "checkpoint"],
                 "Stored evaluations.",
             )
