@@ -98,9 +98,9 @@ def test_cartpole_pays_and_ends_alike_on_the_host_and_on_the_device():
     for env in envs.gymnasium("CartPole-v1", options[0]), envs.Gymnax("CartPole-v1", options[1]):
         check_env(env, lanes=2, steps=32)
         *_, step = random_play(env, jax.random.PRNGKey(0), 16, 400)
-        assert env.spec.observations == (64,) * 4
+        assert env.spec.observations == (16,) * 4
         # An episode that terminates shows the pole fallen or the cart away, not the next start.
-        assert (abs(step.observation[step.terminated][:, 2] - 31.5) > 15).all()
+        assert (abs(step.observation[step.terminated][:, 2] - 7.5) > 3).all()
         shares.append(float((step.truncated & ~step.terminated).sum() / step.ended.sum()))
     assert 0.3 < shares[0] < 0.6
     assert shares[0] == pytest.approx(shares[1], abs=0.1)

@@ -36,7 +36,7 @@ class _Copy:
 def gymnasium(
     id: str,
     options: Options = None,
-    bins: Bins = 64,
+    bins: Bins = 16,
     action_bins: Bins = 5,
     reward_codes: Bins = 32,
 ) -> Hosted:
@@ -75,7 +75,7 @@ class Gymnax:
         self,
         id: str,
         options: Options = None,
-        bins: Bins = 64,
+        bins: Bins = 16,
         action_bins: Bins = 5,
         reward_codes: Bins = 32,
     ) -> None:
