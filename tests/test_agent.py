@@ -71,7 +71,6 @@ class Fork:
         return state, Step(action[None], jnp.float32(1), action == 0, action == 1)
 
 
-@pytest.mark.slow
 def test_truncation_bootstraps_from_the_true_last_observation_and_termination_does_not():
     env = Fork()
     model = Transformer(env.spec.layout(), width=16, layers=1, context=1)

@@ -5,7 +5,7 @@ import pytest
 import yaml
 
 from planjax.agent import driver
-from planjax.runs import composer, schema
+from planjax.runs import composer, job, schema
 from planjax.runs.composer import BUILT_IN, Composer
 from tests.commands import COUNTS
 
@@ -41,8 +41,9 @@ def test_every_job_of_a_stored_experiment_builds(path):
     hydra = Composer()
     configs = [schema.resolve(hydra.config(point)) for point in points]
     # A Gymnasium id may name a package that is not installed.
-    setups = [config if "id" in config["env"] else schema.build(config) for config in configs]
-    assert len(setups) > 1
+    for config in (config for config in configs if "id" not in config["env"]):
+        assert schema.build(config).agent.training.cycles == config["train"]["cycles"]
+    assert len({job.folder_name(config) for config in configs}) == len(points)
 
 
 @pytest.mark.parametrize(
