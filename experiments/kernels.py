@@ -153,7 +153,7 @@ def measure(*overrides: str, device: Any) -> dict[str, Any]:
     trips = {
         "steps": training.steps,
         "waves": agent.planner.search.plan(agent.layout).waves,
-        "updates": int(training.updates(training.cycles, agent.layout)) / rounds,
+        "updates": int(training.updates(training.cycles, agent.planner.model)) / rounds,
     }
     parts, memory = count(hlo.read(program.as_text()), **trips), program.memory_analysis()
     return trips | {

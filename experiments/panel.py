@@ -23,10 +23,15 @@ class Task(NamedTuple):
     mark: float
 
 
-def _gymnax(name: str, cycles: int) -> str:
-    return f"env=gymnax env.id={name} train.cycles={cycles} eval.cycles=16"
+def _gymnax(name: str, cycles: int, more: str = "") -> str:
+    return f"env=gymnax env.id={name} train.cycles={cycles} eval.cycles=16 {more}"
 
 
+def _gymnasium(name: str, cycles: int, more: str = "") -> str:
+    return f"env=gymnasium env.id={name} train.cycles={cycles} eval.cycles=1000 {more}"
+
+
+_UMBRELLA = "env.options={chain_length:20,n_distractor:100} eval.cycles=100000"
 TASKS = {
     # Little experience
     "maze_1d": Task("env=maze_1d train.cycles=250", 0.49),
@@ -41,16 +46,27 @@ TASKS = {
     "recall": Task("env=recall train.cycles=20000", 0.095),
     "far_recall": Task("env=recall env.distance=32 model.context=40 train.cycles=60000", 0.095),
     "t_maze": Task("env=t_maze train.cycles=20000 model.context=16", 0.99),
+    "memory_chain": Task(
+        _gymnax("MemoryChain-bsuite", 200_000, "env.options={memory_length:60} model.context=64"),
+        0.25,
+    ),
     # Sparse reward
     "maze": Task("env=maze train.cycles=10000", 0.097),
     "deep_sea": Task("env=deep_sea env.size=10 train.cycles=20000 eval.cycles=16", 0.9),
+    "deeper_sea": Task("env=deep_sea env.size=30 train.cycles=90000 eval.cycles=16", 0.9),
+    "cliff": Task(
+        _gymnasium("CliffWalking-v1", 20_000, "env.options={max_episode_steps:200}"), -15
+    ),
+    "taxi": Task(_gymnasium("Taxi-v4", 100_000), 7),
+    "door_key": Task(_gymnasium("MiniGrid-DoorKey-5x5-v0", 100_000, "env.keys=[image]"), 0.9),
     # Many bits
     "tictactoe": Task("env=tictactoe train.cycles=100000", 0.6),
     "pacman": Task("env=pacman train.cycles=125000", 3.12),
     # Real numbers and grids
     "cart_pole": Task(_gymnax("CartPole-v1", 30_000), 490),
     "acrobot": Task(_gymnax("Acrobot-v1", 50_000), -100),
-    "catch": Task(_gymnax("Catch-bsuite", 5000) + " eval.cycles=2000", 0.99),
+    "catch": Task(_gymnax("Catch-bsuite", 5000, "eval.cycles=2000"), 0.99),
+    "umbrella": Task(_gymnax("UmbrellaChain-bsuite", 100_000, _UMBRELLA), 0.9),
     "breakout": Task(_gymnax("Breakout-MinAtar", 100_000), 23),
     "asterix": Task(_gymnax("Asterix-MinAtar", 100_000), 4),
 }
@@ -77,6 +93,7 @@ def _in_words(cell: dict[str, Any]) -> str:
     numbers = " ".join(f"{name}={cell[name]:.3g}" for name in (*_SHOWN, "ms_per_cycle", "seconds"))
     listed = " ".join(f"{score:.3g}" for score in scores)
     median, mark = np.median(scores), TASKS[cell["task"]].mark
+    listed += " | training " + " ".join(f"{score or 0:.3g}" for score in cell["training"])
     return f"{cell['task']} [{cell['overrides']}] {median:.3g} of {mark} ({listed}) {numbers}"
 
 

@@ -8,6 +8,7 @@ from planjax import Agent, Evaluation, InputError, Search, Spec, Step, Training,
 from planjax.envs import Branch, Tabular
 from planjax.learning.replay import Replay, ReplayBuffer
 from planjax.models import Markov, oracle
+from planjax.models.protocol import Cursor
 from planjax.training import rollouts
 from tests.commands import ONE_LANE, slow
 
@@ -168,6 +169,13 @@ def test_a_full_history_serves_only_what_it_still_holds():
     seen, held = layout.decode(window.token.chunks)["observation.0"], window.position >= 0
     np.testing.assert_array_equal(seen[held], window.position[held])
     assert set(seen[held].tolist()) == set(range(27, 37))
+
+    replay, keys = Replay(layout, history, 0.1, 0.25), jax.random.split(jax.random.PRNGKey(0))
+    first, cursor, _ = replay.walk(keys[0], Cursor(*np.zeros((2, 200), int)), 3)
+    second, _, goes_on = replay.walk(keys[1], cursor, 3)
+    assert 0.3 < goes_on.mean() < 0.75
+    np.testing.assert_array_equal(second.position[goes_on, 0], first.position[goes_on, -1])
+    assert second.position.max() == 36
 
 
 @pytest.mark.parametrize(

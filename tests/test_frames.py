@@ -84,9 +84,9 @@ def test_the_probabilities_of_all_cycles_sum_to_one():
 
 def test_the_codes_of_a_real_number_sum_to_one():
     rule = planjax.models.frames.distributions.of(Part((1,), centre=(5.0,), spread=(3.0,)))
-    codes = np.float32(7 + 3 * 2.0**-12 * np.arange(-30_000, 30_000))[:, None]
-    outputs, keep = jnp.array([[[[0.7, -1]]]]), jnp.array([[-0.2, 0]])
-    chances = np.exp(rule.log_probability(outputs, keep, jnp.array([7.0]), codes[:, None]))
+    codes = np.float32(7 + 3 * 2.0**-12 * np.arange(-30_000, 30_000))
+    outputs, keep = np.reshape([0.7, -1], (1, 2, 1, 1, 1)), np.reshape([-0.2, 0], (2, 1, 1, 1))
+    chances = np.exp(rule.log_probability(outputs, keep, jnp.array([7.0]), codes))
     assert chances.sum() == pytest.approx(1, abs=1e-4)
     assert (chances * codes).sum() == pytest.approx(7 + 0.25 * 3 * 0.7 - 0.2 * 2, abs=1e-3)
 

@@ -14,12 +14,13 @@ from tests.reference import paths
 SPEC = Spec(actions=3, observations=(5,), rewards=(-1.0, 1.0), episodic=True)
 LANES, CYCLES = 3, 24
 
+DEEP = {"layers": 2, "summary": 0}
 CASES = {
     "whole cycles": ({}, 8, None),
     "three layers, several chunks": ({"layers": 3}, 3, None),
-    "bitwise": ({}, 1, None),
-    "span": ({"context": 7}, 4, control.Span(spans=(1, 3))),
-    "forget": ({}, 12, control.Forget(memory=3)),
+    "bitwise": (DEEP, 1, None),
+    "span": (DEEP | {"context": 7}, 4, control.Span(spans=(1, 3))),
+    "forget": (DEEP, 12, control.Forget(memory=3)),
     "forget, several chunks": ({}, 4, control.Forget(memory=2)),
 }
 
@@ -29,7 +30,7 @@ def normal(random, shape):
 
 
 def make_agent(options, chunk_bits, gate):
-    sizes = {"width": 16, "heads": 2, "head_dim": 8, "context": 3}
+    sizes = {"width": 16, "heads": 2, "head_dim": 8, "context": 3, "summary": 4}
     model = Transformer(SPEC.layout(chunk_bits), **sizes | options)
     search = Search(24, 2, mix=0.0, trust=1.0)
     training = Training(lanes=LANES, history=64 * LANES)
@@ -100,7 +101,9 @@ def test_cache_tree_and_training_equal_a_plain_forward_pass(case):
     replay = Replay(layout, state.learning.buffer, 0.1, 0.25)
     grow = jax.jit(agent.planner.grow)
 
-    updated = jax.jit(model.refresh)(new, state.lanes.context, replay)
+    # A refresh rebuilds everything but the summary, which goes back to the start of the stream.
+    held = lived(agent, new).lanes.context.summary
+    updated = jax.jit(model.refresh)(new, state.lanes.context._replace(summary=held), replay)
     for params, context in ((old, state.lanes.context), (new, updated)):
         tree = jax.device_get(grow(params, context, state.lanes.token))
         nodes = [(lane, *item) for lane in range(LANES) for item in paths(tree, lane).items()]
@@ -111,10 +114,18 @@ def test_cache_tree_and_training_equal_a_plain_forward_pass(case):
         leaves = tree.frontier[at] > 0
         np.testing.assert_allclose(tree.to_come[at][leaves], values[leaves], atol=1e-3)
 
-    # A training window holds all that its last prediction depends on.
-    window = replay.latest(model.reach + 1, model.reach * ("forget" in layout))
-    trained = jax.jit(model.forward)(new, window.token, window.position).logits[:, -1]
-    np.testing.assert_allclose(trained, logits[[not node[2] for node in nodes]], atol=1e-3)
+    # With the carry from the window before, a training window holds all that its end depends on.
+    lanes = np.arange(LANES)
+    unroll, carry = jax.jit(model.unroll), model.blank_carry(LANES)
+    ending = jax.jit(
+        lambda back: replay._windows(lanes, replay.buffer.length - back, *model.window)
+    )
+    for back in reversed(range(0, 2 * CYCLES, model.window[0] - 1)):
+        trained, carry = unroll(new, ending(back), carry)
+    roots = logits[[not node[2] for node in nodes]]
+    # In a deeper network the summary reads features, which lack context at a window's start.
+    if model.layers == 1 or not model.summary:
+        np.testing.assert_allclose(trained.logits[:, -1], roots, atol=1e-3)
 
 
 def test_bfloat16_is_close_to_float32():

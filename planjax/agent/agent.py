@@ -18,7 +18,7 @@ from planjax.envs.protocol import Spec
 from planjax.errors import InputError
 from planjax.learning import Learner
 from planjax.learning.replay import Replay, ReplayBuffer
-from planjax.models.protocol import Params, Prediction, Predictor, Round
+from planjax.models.protocol import Context, Params, Prediction, Predictor, Round
 from planjax.numerics import standard_jax
 from planjax.search import (
     Decision,
@@ -34,6 +34,9 @@ from planjax.stream import FORGET, FRAME, JUDGEMENT, Layout, Token
 from planjax.stream.scales import Codebook
 
 _MEAN_OVER = 1000  # cycles, for the mean utility and the mean surprise
+# The `update_cost` from which some rounds take no update. Rebuilding so long a context after every
+# round would cost its square.
+_RARE_UPDATES = 4
 _SUPPORT = 0.1  # for an agent that has only a recorded history to go on
 
 
@@ -137,13 +140,13 @@ class Agent(struct.PyTreeNode):
 
         That is only if it seeks the environment's rewards. Any other objective stands as it is.
         """
-        objective = self.planner.objective
+        planner, objective = self.planner.replace(windfall=weights.windfall), self.planner.objective
         if self.codebook is None or weights.codebook is None or "reward" not in objective.utilities:
-            return self.planner
+            return planner
         table = jnp.asarray(objective.utilities["reward"])
         table = jnp.where((table == self.codebook.rewards).all(), weights.codebook.rewards, table)
         objective = objective.replace(utilities=objective.utilities | {"reward": table})
-        return self.planner.replace(objective=objective)
+        return planner.replace(objective=objective)
 
     def open(self, weights: Weights, lanes: int) -> AgentState:
         """An agent that acts on `weights` in fresh lanes and learns nothing."""
@@ -166,7 +169,7 @@ class Agent(struct.PyTreeNode):
             surprise=jnp.zeros(()),
             explorer=self.explorer.init(self.layout),
         )
-        weights = Weights(params, jnp.zeros(()), self.codebook)
+        weights = Weights(params, jnp.zeros(()), self.codebook, jnp.zeros(()))
         return self.open(weights, lanes)._replace(learning=learning)
 
     # Acting
@@ -283,8 +286,10 @@ class Agent(struct.PyTreeNode):
             return mean + (rate * (latest - mean)).sum(where=counted)
 
         nats = surprise.chunk_inputs * np.log(2) / self.layout.chunks
+        mean = moved(weights.mean_utility, surprise.utility)
+        windfall = moved(jnp.asarray(weights.windfall), jnp.maximum(surprise.utility - mean, 0))
         return AgentState(
-            weights._replace(mean_utility=moved(weights.mean_utility, surprise.utility)),
+            weights._replace(mean_utility=mean, windfall=windfall),
             lanes,
             learning._replace(surprise=moved(learning.surprise, nats)),
         )
@@ -333,7 +338,7 @@ class Agent(struct.PyTreeNode):
             fresh=buffer.length - learning.learned,
             most_fresh=2 * training.steps + 1,  # a reset can follow every step, and opens the lane
             cycles=training.inherited + jnp.minimum(buffer.length, buffer.capacity).sum(),
-            updates=training.updates(learning.cycles, self.layout) - learning.updates,
+            updates=training.updates(learning.cycles, planner.model) - learning.updates,
             progress=training.progress(learning.cycles),
             utility_scale=planner.objective.scale,
             utility=planner.objective.of_cycle,
@@ -364,10 +369,18 @@ class Agent(struct.PyTreeNode):
         learning = learning._replace(
             learner=learner,
             learned=learning.buffer.length,
-            updates=self.training.updates(learning.cycles, self.layout),
+            updates=self.training.updates(learning.cycles, model),
             explorer=self.explorer.learn(self.layout, learning.explorer, round_),
         )
-        lanes = lanes._replace(context=model.refresh(params, lanes.context, round_.experience))
+
+        def refreshed() -> Context:
+            return model.refresh(params, lanes.context, round_.experience)
+
+        if model.update_cost > _RARE_UPDATES:
+            changed = arrays.anywhere(round_.updates > 0)
+            lanes = lanes._replace(context=jax.lax.cond(changed, refreshed, lambda: lanes.context))
+        else:
+            lanes = lanes._replace(context=refreshed())
         return AgentState(weights._replace(params=params), lanes, learning), jnp.asarray(loss)
 
     def learn(self, state: AgentState, key: PRNGKeyArray) -> tuple[AgentState, Float[Array, ""]]:

@@ -4,8 +4,8 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, ArrayLike, Float
 
+from planjax.models.protocol import Predictor
 from planjax.settings import Count, NonNegative, Positive, Probability, Share, static
-from planjax.stream import Layout
 
 _SHORTEST_PIECE = 256  # cycles; a piece starts without its context
 
@@ -14,7 +14,7 @@ class Training(struct.PyTreeNode):
     cycles: Count = 5000  # of experience, summed over lanes
     lanes: Positive = static(8)
     steps: Positive = static(4)  # cycles in each lane between rounds of learning
-    updates_per_cycle: NonNegative | None = None  # None derives it from the layout
+    updates_per_cycle: NonNegative | None = None  # None derives it from the model
     least_updates: Count = 600  # in all of training, however short
     inherited: Count = 0  # cycles that its first weights have already learned from
     history: Positive = static(2**17)  # cycles kept, summed over lanes
@@ -29,11 +29,11 @@ class Training(struct.PyTreeNode):
     def progress(self, lived: ArrayLike) -> Float[Array, ""]:
         return jnp.minimum(lived / jnp.maximum(self.cycles, 1), 1.0)
 
-    def updates(self, lived: ArrayLike, layout: Layout) -> Array:
+    def updates(self, lived: ArrayLike, model: Predictor) -> Array:
         """The gradient steps that are due after some cycles. With none per cycle, none are."""
         each = self.updates_per_cycle
         if each is None:  # a frame is dearer to learn from, and teaches more
-            each = 0.25 if layout.frame is None else 0.125
+            each = (0.25 if model.layout.frame is None else 0.125) / model.update_cost
         least = self.least_updates * (each > 0) / jnp.maximum(self.cycles, 1)
         return (jnp.maximum(each, least) * lived).astype(jnp.int32)
 

@@ -9,16 +9,18 @@ from flax import struct
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
+from planjax import arrays
 from planjax.learning import losses, optimiser, targets
 from planjax.learning.losses import Losses
 from planjax.learning.targets import ValueStats
-from planjax.models.network import Network, Params, Variables
-from planjax.models.protocol import Round, Window
+from planjax.models.network import Carry, Network, Params, Variables
+from planjax.models.protocol import Cursor, Round, Window
 from planjax.settings import BelowOne, NonNegative, Positive, Probability, static
 
 _LOSSES = ("inputs", "outputs", "frame", "values")
 _SCARCE, _AMPLE = 500, 5000  # cycles
 _DROPOUT_PER_NAT = 6.0  # of overfitting; at 1, `context_dropout` applies in full
+_FEWEST_WINDOWS = 4  # in a batch
 _THRIFT = 0.02  # the price of a nat of entropy among a frame's components
 
 
@@ -36,6 +38,16 @@ class Overfitting(NamedTuple):
         return cls(scarcity, jnp.maximum(round_.surprise - fit, 0))
 
 
+class Walk(NamedTuple):
+    """Where each window of the last batch ended, and what the network had made of all before it.
+
+    Windows that go on from there teach it to use a memory that is longer than they are.
+    """
+
+    cursor: Cursor
+    carry: Carry
+
+
 class State(NamedTuple):
     variables: Any  # within a round, they are one vector
     optimiser: optax.OptState
@@ -43,6 +55,7 @@ class State(NamedTuple):
     stats: ValueStats
     fit: Float[Array, ""]  # nats on a replayed token's inputs, lately
     losses: Losses  # means over the last round
+    walk: Walk
 
 
 class Learner(struct.PyTreeNode):
@@ -65,21 +78,30 @@ class Learner(struct.PyTreeNode):
 
     def init(self, network: Network, key: PRNGKeyArray) -> tuple[Params, State]:
         variables, zero = network.new_variables(key), jnp.zeros(())
+        nowhere = jnp.zeros(self._windows(network), jnp.int32)
         state = State(
             variables=variables,
             optimiser=optimiser.adamw().init(ravel_pytree(variables)[0]),
             updates=jnp.zeros((), jnp.int32),
-            stats=ValueStats(zero, zero),
+            stats=ValueStats(zero, zero, zero),
             fit=zero,
             losses=dict.fromkeys(_LOSSES, zero),
+            walk=Walk(Cursor(nowhere, nowhere), network.blank_carry(len(nowhere))),
         )
         return network.fold(variables, offset=zero, unit=1.0), state
 
-    def _windows(self, network: Network, round_: Round, key: PRNGKeyArray) -> Window:
-        (cycles, run_in), layout = network.window, network.layout
-        tokens = self.batch_tokens or (200 if layout.frame is None else 128)
-        count = max(1, round(tokens / (cycles * layout.chunks)))
-        return round_.experience.sample(key, count, cycles, run_in)
+    def _usual_tokens(self, network: Network) -> int:
+        return self.batch_tokens or (200 if network.layout.frame is None else 128)
+
+    def update_cost(self, network: Network) -> float:
+        """A batch's size over the usual. Long windows make it larger, so that it holds a few."""
+        wanted = _FEWEST_WINDOWS * network.window[0] / self._usual_tokens(network)
+        return 1.0 if self.batch_tokens else max(wanted, 1.0)
+
+    def _windows(self, network: Network) -> int:
+        """In a batch."""
+        tokens = self._usual_tokens(network) * self.update_cost(network)
+        return max(1, round(tokens / (network.window[0] * network.layout.chunks)))
 
     def _reach(self, window: Window, fear: Overfitting, key: PRNGKeyArray) -> Array:
         """The share of its context that each token sees: all, or more often little than much."""
@@ -89,13 +111,15 @@ class Learner(struct.PyTreeNode):
 
     def losses(
         self, network: Network, variables: Variables, state: State, round_: Round, key: PRNGKeyArray
-    ) -> tuple[Losses, ValueStats, Float[Array, ""]]:
-        """Each weighted loss on one batch, the statistics of values after it, and its plain fit."""
-        layout, stats, window = network.layout, state.stats, self._windows(network, round_, key)
+    ) -> State:
+        """The state with each weighted loss on one batch, and with its statistics moved by it."""
+        layout, stats, (last, carry) = network.layout, state.stats, state.walk
+        window, cursor, goes_on = round_.experience.walk(key, last, *network.window)
+        carry = arrays.where(goes_on, carry, network.blank_carry(len(goes_on)))
         token, (after, counted), unit = window.token, targets.following(window), stats.unit(round_)
         params = network.fold(variables, offset=stats.mean, unit=unit)
         reach = self._reach(window, Overfitting.of(round_, state.fit), jax.random.fold_in(key, 1))
-        prediction = network.forward(params, token, window.position, reach)
+        prediction, carry = network.unroll(params, window, carry, reach)
 
         # A rare reward is faint evidence and needs weight, but a few noisy ones are soon memorised.
         reward_weight = 1 + (self.reward_weight - 1) * round_.cycles / (round_.cycles + _AMPLE)
@@ -104,11 +128,14 @@ class Learner(struct.PyTreeNode):
         if layout.frame is not None:
             assert after.token.frame is not None
             closing = after.token.replace(frame=token.frame)
+            # Nothing follows a window's last token, and frames are dear to decode.
+            given = prediction.latent, closing, after.token.frame
+            likelihood = network.frame_log_probabilities(
+                params, *jax.tree.map(lambda leaf: leaf[:, :-1], given)
+            )
             found["frame"], posterior = losses.frame_loss(
                 layout.component_log_prior(prediction.logits, token, after.outcome),
-                network.frame_log_probabilities(
-                    params, prediction.latent, closing, after.token.frame
-                ),
+                jnp.pad(likelihood, [(0, 0), (0, 1), (0, 0)]),
                 counted & layout.closes(closing),
                 thrift=_THRIFT,
             )
@@ -126,7 +153,12 @@ class Learner(struct.PyTreeNode):
             error, stats = losses.value_loss(
                 values, posterior, counted, target=target, stats=stats, unit=unit
             )
-        return found | {"values": self.value_weight * error}, stats, fit
+        return state._replace(
+            stats=stats,
+            fit=state.fit + (fit - state.fit) * jnp.maximum(0.05, 1 / (1 + state.updates)),
+            losses=found | {"values": self.value_weight * error},
+            walk=Walk(cursor, carry),
+        )
 
     def _weight_decay(self, network: Network, state: State, round_: Round) -> Array:
         fear = Overfitting.of(round_, state.fit)
@@ -151,11 +183,11 @@ class Learner(struct.PyTreeNode):
             rate = 6e-3 if network.layout.frame is None else 3e-3
 
         def total(variables: Variables, state: State, key: PRNGKeyArray) -> tuple[Array, Any]:
-            found = self.losses(network, variables, state, round_, key)
-            return jnp.asarray(sum(found[0].values())), found
+            state = self.losses(network, variables, state, round_, key)
+            return jnp.asarray(sum(state.losses.values())), state
 
         def update(index: Array, state: State) -> State:
-            gradient, (found, stats, fit) = jax.grad(total, has_aux=True)(
+            gradient, after = jax.grad(total, has_aux=True)(
                 unravel(state.variables), state, jax.random.fold_in(round_.key, index)
             )
             share = optimiser.schedule(
@@ -165,21 +197,20 @@ class Learner(struct.PyTreeNode):
             step, moments = adamw.update(
                 ravel_pytree(gradient)[0], state.optimiser, state.variables
             )
-            return State(
+            return after._replace(
                 variables=state.variables + step,
                 optimiser=moments,
                 updates=state.updates + 1,
-                stats=stats,
-                fit=state.fit + (fit - state.fit) * jnp.maximum(0.05, 1 / (1 + state.updates)),
-                losses=optax.incremental_update(found, state.losses, 1 / (index + 1)),
+                losses=optax.incremental_update(after.losses, state.losses, 1 / (index + 1)),
             )
 
         state = jax.lax.fori_loop(0, round_.updates, update, state._replace(variables=flat))
         # The last update's loss was taken before it, so it cannot show that the update went wrong.
         loss = jnp.where(jnp.isfinite(state.variables).all(), sum(state.losses.values()), jnp.nan)
         state = state._replace(variables=unravel(state.variables))
+        stats = state.stats
         latest = network.fold(
-            state.variables, offset=state.stats.mean, unit=state.stats.unit(round_)
+            state.variables, offset=stats.mean, unit=stats.unit(round_), error=stats.error
         )
         params = optimiser.average(
             params, latest, decay=self.averaging, updates=state.updates, latest=round_.updates

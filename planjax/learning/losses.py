@@ -64,4 +64,5 @@ def value_loss(
     squared = mean((posterior * jnp.square(error - bias)).sum(-1), counted)
     # The root keeps the gradient's size as errors shrink. The differences between actions can be a
     # hundredth of the largest reward, and a squared error that small is drowned by the bits' noise.
-    return jnp.sqrt(squared / unit**2 + 1e-6), stats.toward(bias=bias, spread=spread)
+    loss = jnp.sqrt(squared / unit**2 + 1e-6)
+    return loss, stats.toward(bias=bias, spread=spread, error=jnp.sqrt(squared))

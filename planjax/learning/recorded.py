@@ -4,12 +4,12 @@ from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from flax import struct
-from jaxtyping import Array, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
 from planjax.envs.protocol import Spec, Step
 from planjax.histories.recording import Recording
 from planjax.learning.replay import Replay, ReplayBuffer
-from planjax.models.protocol import Window
+from planjax.models.protocol import Cursor, Window
 from planjax.stream import FRAME, JUDGEMENT, Layout
 from planjax.stream.scales import Codebook
 
@@ -65,3 +65,8 @@ class RecordedExperience(struct.PyTreeNode):
 
     def sample(self, key: PRNGKeyArray, count: int, cycles: int, run_in: int = 0) -> Window:
         return self.whole.sample(key, count, cycles, run_in)
+
+    def walk(
+        self, key: PRNGKeyArray, last: Cursor, cycles: int, run_in: int = 0
+    ) -> tuple[Window, Cursor, Bool[Array, " batch"]]:
+        return self.whole.walk(key, last, cycles, run_in)

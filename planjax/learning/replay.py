@@ -7,11 +7,12 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, UInt8, UInt16
 
-from planjax.models.protocol import Window
+from planjax import arrays
+from planjax.models.protocol import LEAP, Cursor, Window
 from planjax.stream import End, Layout
 
-# Positions leap by this much between trajectories, so that no context crosses from one to the next.
-_LEAP, _LEAPS = 2**19, 2**10
+_LEAPS = 2**10  # before positions come round again
+_WALKS_ON = 0.75  # the chance that a window goes on from the last
 
 
 class ReplayBuffer(struct.PyTreeNode):
@@ -117,7 +118,7 @@ class Replay(struct.PyTreeNode):
         fading = jnp.where(self.recent < 1, jnp.exp(-age / self.recent), 1.0)
         position = at(buffer.clock, time)[..., None] * per_cycle + jnp.arange(per_cycle)
         trajectory = at(buffer.trajectory, time).astype(jnp.int32)
-        position += (trajectory % _LEAPS * _LEAP)[..., None]
+        position += (trajectory % _LEAPS * LEAP)[..., None]
         before = chunks(time - 1) * (at(buffer.trajectory, time - 1) == trajectory)[..., None]
         frames: Any = None
         if self.layout.frame is not None and buffer.frames is not None:
@@ -137,8 +138,8 @@ class Replay(struct.PyTreeNode):
         length = self.buffer.length
         return self._windows(jnp.arange(len(length)), length, cycles, run_in)
 
-    def sample(self, key: PRNGKeyArray, count: int, cycles: int, run_in: int = 0) -> Window:
-        which, lean, back = jax.random.uniform(key, (3, count))
+    def _drawn(self, dice: Float[Array, "3 batch"], cycles: int) -> Cursor:
+        which, lean, back = dice
         lane = (which * len(self.buffer.length)).astype(jnp.int32)
         length = self.buffer.length[lane]
         stored = jnp.minimum(length, self.buffer.capacity)
@@ -146,4 +147,18 @@ class Replay(struct.PyTreeNode):
         # Draws that overshoot end at the newest cycle, which few windows would hold otherwise.
         overshoot = cycles // 2
         age = jnp.maximum(back * (within + overshoot) - overshoot, 0).astype(jnp.int32)
-        return self._windows(lane, length - age, cycles, run_in)
+        return Cursor(lane, length - age)
+
+    def sample(self, key: PRNGKeyArray, count: int, cycles: int, run_in: int = 0) -> Window:
+        drawn = self._drawn(jax.random.uniform(key, (3, count)), cycles)
+        return self._windows(*drawn, cycles, run_in)
+
+    def walk(
+        self, key: PRNGKeyArray, last: Cursor, cycles: int, run_in: int = 0
+    ) -> tuple[Window, Cursor, Bool[Array, " batch"]]:
+        dice = jax.random.uniform(key, (4, len(last.lane)))
+        length, onward = self.buffer.length[last.lane], last._replace(end=last.end + cycles - 1)
+        held = (last.end > jnp.maximum(length - self.buffer.capacity, 0)) & (onward.end <= length)
+        goes_on = held & (dice[0] < _WALKS_ON)
+        cursor = arrays.where(goes_on, onward, self._drawn(dice[1:], cycles))
+        return self._windows(*cursor, cycles, run_in), cursor, goes_on

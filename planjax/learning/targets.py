@@ -17,14 +17,17 @@ class ValueStats(NamedTuple):
 
     mean: Float[Array, ""]
     spread: Float[Array, ""]
+    error: Float[Array, ""]  # the root mean square, against their targets
 
     def unit(self, round_: Round) -> Float[Array, ""]:
         """The utility in which the value head's outputs are measured."""
         return jnp.maximum(round_.utility_scale, _SPREADS * self.spread)
 
-    def toward(self, *, bias: Array, spread: Array) -> "ValueStats":
+    def toward(self, *, bias: Array, spread: Array, error: Array) -> "ValueStats":
         return ValueStats(
-            self.mean + _CENTRING * bias, self.spread + _SPREADING * (spread - self.spread)
+            mean=self.mean + _CENTRING * bias,
+            spread=self.spread + _SPREADING * (spread - self.spread),
+            error=self.error + _SPREADING * (error - self.error),
         )
 
 

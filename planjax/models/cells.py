@@ -6,17 +6,16 @@ from typing import Any, ClassVar
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Float, PRNGKeyArray
 
 from planjax import arrays
 from planjax.models.head import normalise
-from planjax.models.network import Network, Params
-from planjax.models.protocol import Experience, Prediction
+from planjax.models.network import Carry, Network, Params
+from planjax.models.protocol import Experience, Prediction, Window
 from planjax.models.recurrent import Recurrent
 from planjax.settings import Positive, static
 from planjax.stream import Token
 
-Carry = Any
 State = tuple[Carry, Float[Array, "*batch width"]]  # with the features of the last token
 
 
@@ -75,28 +74,33 @@ class RecurrentNetwork(Network, Recurrent):
     def forecast(self, params: Params, state: State) -> Prediction:
         return self.prediction(params, state[1])
 
-    def _run(self, params: Params, token: Token, position: Int[Array, "batch time"]) -> State:
-        """The state after every token. It starts afresh wherever positions do not run on."""
-        follows = (jnp.diff(position, prepend=-1) == 1) & (position > 0)
-        inputs, blank = self.inputs(params, token), self._blank(len(position))
+    def blank_carry(self, count: int) -> Carry:
+        return self._blank(count)
+
+    def _run(self, params: Params, window: Window, carry: Carry) -> tuple[Carry, State]:
+        """The carry into every token, and the state after it."""
+        inputs, blank = self.inputs(params, window.token), self._blank(len(window.position))
+        follows = window.follows & (window.position > 0)
 
         def step(carry: Carry, at: tuple[Array, Array]) -> tuple[Carry, Any]:
-            carry = arrays.where(at[1], carry, blank)
-            carry, output = self._trunk.apply(params.trunk, carry, at[0], method="read")
-            return carry, (carry, output)
+            before = arrays.where(at[1], carry, blank)
+            carry, output = self._trunk.apply(params.trunk, before, at[0], method="read")
+            return carry, (before, carry, output)
 
-        by_time = jax.lax.scan(step, blank, (inputs.swapaxes(0, 1), follows.T))[1]
-        carries, outputs = jax.tree.map(lambda leaf: leaf.swapaxes(0, 1), by_time)
-        return carries, self._trunk.apply(params.trunk, inputs, outputs, method="finish")
+        by_time = jax.lax.scan(step, carry, (inputs.swapaxes(0, 1), follows.T))[1]
+        before, after, outputs = jax.tree.map(lambda leaf: leaf.swapaxes(0, 1), by_time)
+        return before, (after, self._trunk.apply(params.trunk, inputs, outputs, method="finish"))
 
-    def forward(
-        self, params: Params, token: Token, position: Int[Array, "batch time"], reach: Any = 1.0
-    ) -> Prediction:
-        return self.forecast(params, self._run(params, token, position))
+    def unroll(
+        self, params: Params, window: Window, carry: Carry, reach: Any = 1.0
+    ) -> tuple[Prediction, Carry]:
+        before, states = self._run(params, window, carry)
+        onward = jax.tree.map(lambda leaf: leaf[:, -self.layout.chunks], before)
+        return self.forecast(params, states), onward
 
     def refresh(self, params: Params, context: Any, experience: Experience) -> State:
         window = experience.latest(self.context)
-        states = self._run(params, window.token, window.position)
+        states = self._run(params, window, self._blank(len(window.position)))[1]
         return jax.tree.map(lambda leaf: leaf[:, -1], states)
 
 

@@ -34,8 +34,8 @@ def one_hots(layout: Layout, token: Token) -> Float[Array, "*batch codes"]:
     return jnp.concatenate([jnp.zeros((*token.phase.shape, 0)), *parts], axis=-1)
 
 
-def normalise(x: Array) -> Array:
-    return x * jax.lax.rsqrt(jnp.square(x).mean(-1, keepdims=True) + 1e-5)
+def normalise(x: Array, axis: int = -1) -> Array:
+    return x * jax.lax.rsqrt(jnp.square(x).mean(axis, keepdims=True) + 1e-5)
 
 
 def _shared_features(bits: int) -> Float[np.ndarray, "2 outcomes features"]:

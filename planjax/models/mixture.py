@@ -56,6 +56,10 @@ class Mixture(Predictor):
     def trust(self) -> float:  # type: ignore[override]
         return min(member.trust for member in self.members)
 
+    @property
+    def update_cost(self) -> float:
+        return max(member.update_cost for member in self.members)
+
     def trained_by(self, learner: Any) -> "Mixture":
         return self.replace(members=tuple(member.trained_by(learner) for member in self.members))
 
@@ -71,12 +75,14 @@ class Mixture(Predictor):
             (weights * jax.nn.sigmoid(sign * logits)).sum(-2).clip(1e-30) for sign in (-1, 1)
         )
         values: Any = None
+        error: Any = 0.0
         if valued := [index for index, member in enumerate(self.members) if member.has_values]:
             is_input = np.arange(layout.width) >= np.c_[list(layout.output_bits)]
             trust = jax.nn.softmax(-(record * is_input[:, None]).sum((0, 2))[np.array(valued)])
             values = sum(w * predictions[i].values for w, i in zip(trust, valued, strict=True))
+            error = sum(w * predictions[i].error for w, i in zip(trust, valued, strict=True))
         keys = sum(prediction.keys for prediction in predictions)
-        return Prediction(jnp.log(one) - jnp.log(zero), values, keys)
+        return Prediction(jnp.log(one) - jnp.log(zero), values, keys, error=error)
 
     def init(self, key: PRNGKeyArray) -> tuple[Params, tuple[Any, ...]]:
         params, learners = zip(*(member.init(key) for member in self.members), strict=True)

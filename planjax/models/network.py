@@ -11,12 +11,13 @@ from flax import struct
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from planjax.models import head
-from planjax.models.frames import Decoder, Encoder, distributions
-from planjax.models.protocol import LearnerState, Prediction, Predictor, Round
+from planjax.models.frames import Decoder, Encoder, distributions, layers
+from planjax.models.protocol import LearnerState, Prediction, Predictor, Round, Window
 from planjax.settings import Positive, static
 from planjax.stream import Frame, Token
 
 Variables = dict[str, Any]  # Flax's, as an optimiser sees them
+Carry = Any  # what passes from one training window to the next; every leaf starts with their axis
 
 _UNDECIDED = 0.6  # a child's bit is drawn if its logit is this near 0, and is the likeliest if not
 
@@ -28,10 +29,13 @@ class Params(NamedTuple):
     head: Float[Array, "2 width outcomes"]  # folded, with values in units of utility
     offset: Float[Array, ""]  # added to every value
     frames: Any = None  # the encoder's and the decoder's
+    error: Float[Array, ""] | float = 0.0  # of the values, lately
 
 
 class NetworkLearner(Protocol):
     """What trains a network. `planjax.Learner` is the one that ships."""
+
+    def update_cost(self, network: "Network") -> float: ...
 
     def init(self, network: "Network", key: PRNGKeyArray) -> tuple[Params, LearnerState]: ...
 
@@ -69,17 +73,28 @@ class Network(Predictor):
         """The trunk's first variables."""
 
     @abc.abstractmethod
-    def forward(
+    def blank_carry(self, count: int) -> Carry:
+        """What so many windows start from, if nothing is known of the cycles before them."""
+
+    @abc.abstractmethod
+    def unroll(
         self,
         params: Params,
-        token: Token,
-        position: Int[Array, "batch time"],
+        window: Window,
+        carry: Carry,
         reach: Float[ArrayLike, "batch time"] = 1.0,
-    ) -> Prediction:
-        """The prediction after every token of whole sequences, with no cache.
+    ) -> tuple[Prediction, Carry]:
+        """The prediction after every token of some windows, and the carry into their last cycles.
 
         Each token sees the share `reach` of its context.
         """
+
+    def forward(
+        self, params: Params, token: Token, position: Int[Array, "batch time"]
+    ) -> Prediction:
+        """The prediction after every token of whole sequences, with no cache."""
+        window = Window(token, token.outcome, position, token.reset & False, position * 0.0)
+        return self.unroll(params, window, self.blank_carry(len(position)))[0]
 
     def queries(self, layer: str, variable: Array) -> ArrayLike:
         """Which entries of a variable let attention go by content, rather than by distance."""
@@ -102,7 +117,7 @@ class Network(Predictor):
             for matrix in params.head
         )
         latent = self.layout.frame and features.astype(jnp.float32)
-        return Prediction(logits, values + params.offset, reads, latent)
+        return Prediction(logits, values + params.offset, reads, latent, params.error)
 
     # Frames
 
@@ -118,23 +133,22 @@ class Network(Predictor):
     def _decoded(self, params: Params, latent: Array, token: Token) -> list[tuple[Any, ...]]:
         """For each part, over one flat batch: its distribution, outputs, `keep` and last value."""
         given = jnp.concatenate([latent, head.inputs(self.layout, token)], axis=-1)
-        last = jnp.reshape(token.frame, (-1, self._frame.count))  # type: ignore[arg-type]
+        last = self._parts(token.frame)
         decoded: Any = self._decoder.apply(
-            params.frames["decoder"], given.reshape(len(last), -1), last
+            params.frames["decoder"], given.reshape(token.phase.size, -1), last
         )
-        each = zip(self._frame.parts, decoded, self._frame.split(last), strict=True)
+        each = zip(self._frame.parts, decoded, last, strict=True)
         return [(distributions.of(part), *own, numbers) for part, own, numbers in each]
+
+    def _parts(self, frames: Any) -> list[Array]:
+        return layers.split(self._frame, frames.reshape(-1, self._frame.count))
 
     def frame_log_probabilities(
         self, params: Params, latent: Array, token: Token, frame: Array
     ) -> Float[Array, "*batch components"]:
-        parts = self._frame.split(frame.reshape(-1, self._frame.count))
-        each = zip(self._decoded(params, latent, token), parts, strict=True)
-        total = sum(
-            rule.log_probability(outputs, keep, last[..., None, :], now[..., None, :])
-            for (rule, outputs, keep, last), now in each
-        )
-        return jnp.reshape(total, (*token.phase.shape, -1))
+        each = zip(self._decoded(params, latent, token), self._parts(frame), strict=True)
+        total = sum(rule.log_probability(*own, now) for (rule, *own), now in each)
+        return jnp.transpose(total).reshape(*token.phase.shape, -1)
 
     def imagine(
         self,
@@ -145,19 +159,22 @@ class Network(Predictor):
         key: PRNGKeyArray | None = None,
     ) -> Float[Array, "*batch numbers"]:
         component = self.layout.component(outcome).ravel()
+
+        def chosen(each: Array) -> Array:
+            return jax.lax.select_n(jnp.broadcast_to(component, each.shape[1:]), *each)
+
         fixed, parts = np.random.default_rng(0), []
         for index, (rule, outputs, keep, last) in enumerate(self._decoded(params, latent, token)):
-            outputs = outputs[np.arange(len(component)), ..., component, :, :]
-            noise = jnp.zeros(outputs.shape[-1:])
+            noise = jnp.zeros(outputs.shape[1:])
             if key is not None:
-                noise = jax.random.logistic(jax.random.fold_in(key, index), outputs.shape)
+                noise = jax.random.logistic(jax.random.fold_in(key, index), noise.shape)
             elif rule.part.kind == "symbol":
                 # Noise must look like noise, or the network would be asked about a frame unlike
                 # any that it has seen. Each component always draws the same, so trees repeat.
-                shape = (self.layout.components, *outputs.shape[1:])
-                noise = jnp.float32(fixed.uniform(-_UNDECIDED, _UNDECIDED, shape))[component]
-            parts.append(rule.typical(outputs, keep, last, noise))
-        return self._frame.join(parts).reshape(*outcome.shape, -1)
+                drawn = fixed.uniform(-_UNDECIDED, _UNDECIDED, (*outputs.shape[:-1], 1))
+                outputs += drawn.astype(np.float32)
+            parts.append(rule.typical(chosen(outputs), keep, last, noise))
+        return layers.join(parts).reshape(*outcome.shape, -1)
 
     # Variables
 
@@ -168,22 +185,29 @@ class Network(Predictor):
             given = jnp.zeros((1, self.features + math.prod(head.inputs(self.layout, token).shape)))
             variables["frames"] = {
                 "encoder": Encoder(self._frame, self.features).init(keys[0], last),
-                "decoder": self._decoder.init(keys[1], given, last),
+                "decoder": self._decoder.init(keys[1], given, self._parts(last)),
             }
         inputs = self.inputs(Params(None, zero, zero, variables.get("frames")), token)
         variables["head"] = head.Head(self.layout, self.features).init(key)  # type: ignore[assignment]
         return variables | {"trunk": self.new_trunk(key, inputs)}
 
-    def fold(self, variables: Variables, *, offset: ArrayLike, unit: ArrayLike) -> Params:
+    def fold(
+        self, variables: Variables, *, offset: ArrayLike, unit: ArrayLike, error: ArrayLike = 0.0
+    ) -> Params:
         """Params whose values are `offset`, plus `unit` times the head's outputs."""
         matrices: Any = head.Head(self.layout, self.features).apply(variables["head"])
         matrices *= jnp.array([1.0, unit])[:, None, None]
-        return Params(variables["trunk"], matrices, jnp.asarray(offset), variables.get("frames"))
+        trunk, frames = variables["trunk"], variables.get("frames")
+        return Params(trunk, matrices, jnp.float32(offset), frames, jnp.float32(error))
 
     # Learning is the learner's
 
     def trained_by(self, learner: NetworkLearner) -> "Network":
         return self.replace(learner=self.learner or learner)
+
+    @property
+    def update_cost(self) -> float:
+        return self.learner.update_cost(self)
 
     def init(self, key: PRNGKeyArray) -> tuple[Params, LearnerState]:
         if self.learner is None:

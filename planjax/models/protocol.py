@@ -4,6 +4,7 @@ import abc
 from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple, Protocol
 
+import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
@@ -17,6 +18,9 @@ LearnerState = Any  # whatever else learning needs, such as an optimiser's state
 Context = Any  # what has been read of each lane; every leaf starts with the lane axis
 Nodes = Any  # what has been read of the hypothetical chunks in each lane's tree
 
+# Positions leap by this much between trajectories, so that no context crosses from one to the next.
+LEAP = 2**19
+
 
 class Prediction(struct.PyTreeNode):
     """A model's view of the next chunk, indexed as `planjax.bittree` describes."""
@@ -25,6 +29,7 @@ class Prediction(struct.PyTreeNode):
     values: Float[Array, "*batch outcomes"] | None = None  # discounted utility after each outcome
     keys: Float[Array, "*batch"] | float = 0.0  # history keys read to make this prediction
     latent: Any = None  # in a wide layout, what the model needs to predict the frame that follows
+    error: Float[Array, ""] | float = 0.0  # how far `values` typically are from their targets
 
 
 class Wave(NamedTuple):
@@ -48,6 +53,19 @@ class Window(NamedTuple):
     run_in: Bool[Array, "batch time"]  # true where a token is there only as context
     output_weight: Float[Array, "batch time"]  # how much predicting these outputs matters
 
+    @property
+    def follows(self) -> Bool[Array, "batch time"]:
+        """Whether each token goes on from the one before it. The first is taken to."""
+        step = jnp.diff(self.position, prepend=self.position[:, :1])
+        return (self.position >= 0) & (abs(step) < LEAP // 2)
+
+
+class Cursor(NamedTuple):
+    """Where some windows of replay ended."""
+
+    lane: Int[Array, " batch"]
+    end: Int[Array, " batch"]  # in cycles
+
 
 class Experience(Protocol):
     """The replay buffer, as a model sees it."""
@@ -57,6 +75,11 @@ class Experience(Protocol):
 
     def sample(self, key: PRNGKeyArray, count: int, cycles: int, run_in: int = 0) -> Window:
         """Windows of the same form, drawn for replay."""
+
+    def walk(
+        self, key: PRNGKeyArray, last: Cursor, cycles: int, run_in: int = 0
+    ) -> tuple[Window, Cursor, Bool[Array, " batch"]]:
+        """Windows that mostly begin with the cycle that ended the `last` ones, and which do."""
 
 
 class Round(NamedTuple):
@@ -144,6 +167,11 @@ class Predictor(struct.PyTreeNode, abc.ABC):
         raise NotImplementedError
 
     # Learning. By default there is none.
+
+    @property
+    def update_cost(self) -> float:
+        """Of a gradient step, over the usual. By default, so many times fewer are taken."""
+        return 1.0
 
     def init(self, key: PRNGKeyArray) -> tuple[Params, LearnerState]:
         return None, None

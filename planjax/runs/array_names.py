@@ -16,6 +16,7 @@ from planjax.learning.replay import ReplayBuffer
 from planjax.learning.targets import ValueStats
 from planjax.models import bayes, mixture, network
 from planjax.models.counts import associations, counting, ctw, purr_puss
+from planjax.models.protocol import Cursor
 from planjax.models.transformer import attention, predictor
 from planjax.search import precedent
 from planjax.stream import Token
@@ -26,16 +27,18 @@ _PARTS = {
     TrainState: "rollout key",
     Rollout: "agent envs episode_return",
     AgentState: "weights lanes learning",
-    Weights: "params mean_utility codebook",
+    Weights: "params mean_utility codebook windfall",
     Codebook: "rewards used error",
     Lanes: "context token",
     Token: "chunks phase reset frame",
     LearningState: "learner buffer trajectory learned cycles updates diverged_at surprise explorer",
     ReplayBuffer: "chunks frames reset output_weight trajectory length clock remembered",
-    learner.State: "variables optimiser updates stats fit losses",
-    ValueStats: "mean spread",
-    network.Params: "trunk head offset frames",
-    predictor.Cache: "layers features position reads",
+    learner.State: "variables optimiser updates stats fit losses walk",
+    learner.Walk: "cursor carry",
+    Cursor: "lane end",
+    ValueStats: "mean spread error",
+    network.Params: "trunk head offset frames error",
+    predictor.Cache: "layers features position reads summary",
     attention.Keys: "key value position",
     explore.Visits: "tags times leads_to pull",
     bayes.Filter: "belief token",

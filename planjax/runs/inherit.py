@@ -11,6 +11,7 @@ from planjax.agent.agent import Agent
 from planjax.agent.state import AgentState
 from planjax.envs import Spec
 from planjax.errors import InputError
+from planjax.learning.learner import Walk
 from planjax.runs import checkpoints, schema, store, trust
 from planjax.runs.config import RunConfig
 from planjax.runs.store import Run
@@ -55,9 +56,15 @@ def _meanings(spec: Spec, agent: Agent) -> dict[str, Any]:
     }
 
 
+def _is_walk(part: Any) -> bool:
+    """A walk through another run's replay means nothing here."""
+    return isinstance(part, Walk)
+
+
 def _learned(state: AgentState) -> Any:
     assert state.learning is not None
-    return state.weights, state.learning.learner
+    learned = state.weights, state.learning.learner
+    return jax.tree.map(lambda part: None if _is_walk(part) else part, learned, is_leaf=_is_walk)
 
 
 def check_init(config: RunConfig, setup: schema.Setup) -> None:
@@ -94,5 +101,8 @@ def inherit(config: RunConfig, batch: SeedBatch, train_state: TrainState) -> Tra
     )
     _, lanes, learning = train_state.rollout.agent
     assert learning is not None
+    learner = jax.tree.map(
+        lambda new, old: new if _is_walk(new) else old, learning.learner, learner, is_leaf=_is_walk
+    )
     state = AgentState(weights, lanes, learning._replace(learner=learner))
     return batch.restart(train_state.with_agent(state), 0)

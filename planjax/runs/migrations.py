@@ -28,8 +28,8 @@ _RENAMED = (
 )
 # Arrays that start from zero: those that are new, and the optimiser's, which warms up again.
 _FROM_ZERO = (
-    r"-(trajectory|surprise|offset|distances)$|-learning-explorer-"
-    r"|-learner(-\d+)*-(stats-|fit$|losses-|optimiser-|updates$)"
+    r"-(trajectory|surprise|offset|distances|windfall)$|-params-(\w+-)*error$|-learning-explorer-"
+    r"|-learner(-\d+)*-(stats-|fit$|losses-|walk-|optimiser-|updates$)"
     r"|-context-(\w+-)*1$"  # a recurrent network's features, which its next token renews
 )
 _DROPPED = r"-learning-explorer-|-learner(-\d+)*-(optimiser-|updates$)"
@@ -37,7 +37,9 @@ _DROPPED = r"-learning-explorer-|-learner(-\d+)*-(optimiser-|updates$)"
 
 def _model(section: Config) -> Config:
     members = {"members": list(map(_model, section["members"]))} if "members" in section else {}
-    return {key: value for key, value in section.items() if key not in _OF_THE_LEARNER} | members
+    # Only a transformer has heads, and none had a summary.
+    added = members | ({"summary": 0} if "head_dim" in section else {})
+    return {key: value for key, value in section.items() if key not in _OF_THE_LEARNER} | added
 
 
 def config(stored: Config, format_: int) -> Config:
@@ -48,7 +50,7 @@ def config(stored: Config, format_: int) -> Config:
         converted["model"] = _model(stored["model"]) | {"frames": False}
     converted["explore"] = {key: x for key, x in converted["explore"].items() if key != "slots"}
     if "search" in stored:
-        converted["search"] = stored["search"] | {"trust": 1.0}
+        converted["search"] = stored["search"] | {"trust": 1.0, "temperature": 0.0}
     if stored.get("eval", {}).get("overtime") == _OLD_OVERTIME:
         converted["eval"] = {key: x for key, x in stored["eval"].items() if key != "overtime"}
     return converted

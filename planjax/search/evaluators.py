@@ -21,6 +21,8 @@ class Situation(NamedTuple):
     prediction: Prediction
     discount: ArrayLike
     mean_utility: ArrayLike  # per cycle, lately
+    windfall: ArrayLike = 0.0  # how much of that mean comes from cycles that earn more than it
+    ahead: ArrayLike = 0.0  # cycles from each node to the deepest that the search could reach
 
 
 class Evaluator(struct.PyTreeNode, abc.ABC):
@@ -43,6 +45,10 @@ class Evaluator(struct.PyTreeNode, abc.ABC):
     def equip(self, model: Predictor) -> Predictor:
         """The model that the agent is to search."""
         return model
+
+    def error(self, situation: Situation) -> ArrayLike:
+        """How far off its estimates typically are. Outputs closer than that are hard to rank."""
+        return 0.0
 
     def utility(self, situation: Situation) -> Float[Array, "*batch #outcomes"]:
         """What each outcome adds to the objective."""
@@ -72,16 +78,22 @@ def as_evaluator(leaves: Any) -> Evaluator:
 class RewardEvaluator(Evaluator):
     """Nothing learned: beyond the tree, things go on as they have on average.
 
-    Any other constant rewards or punishes depth itself. But a goal that is farther off than usual
-    then looks worse than an output that was never tried, so a search for one needs less `beyond`.
+    Rare, large rewards are expected only from the search's horizon on, wherever a leaf stands.
+    Spread over every cycle, they would make a move that was never tried look better than the way
+    to a goal that is farther off than usual.
     """
 
     beyond: float | None = None  # the utility of each cycle beyond the tree, in place of the mean
 
     def __call__(self, situation: Situation) -> Float[Array, "*batch outcomes"]:
-        each = situation.mean_utility if self.beyond is None else self.beyond
-        to_come = each / (1 - situation.discount)
-        return jnp.full_like(situation.prediction.logits, to_come)
+        discount = situation.discount
+        usual = situation.mean_utility - situation.windfall * (1 - discount**situation.ahead)
+        each = usual if self.beyond is None else self.beyond
+        to_come = jnp.asarray(each / (1 - discount))[..., None]
+        return jnp.broadcast_to(to_come, situation.prediction.logits.shape)
+
+    def error(self, situation: Situation) -> ArrayLike:
+        return situation.windfall
 
 
 class ValueEvaluator(Evaluator):
@@ -92,6 +104,9 @@ class ValueEvaluator(Evaluator):
     def __call__(self, situation: Situation) -> Float[Array, "*batch outcomes"]:
         assert situation.prediction.values is not None
         return situation.prediction.values
+
+    def error(self, situation: Situation) -> ArrayLike:
+        return situation.prediction.error
 
 
 class LeakbackEvaluator(ValueEvaluator):

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from flax import struct
 
 from planjax.search.backup import Floor, Risk
-from planjax.settings import BelowOne, Count, Positive, Probability, static
+from planjax.settings import BelowOne, Count, NonNegative, Positive, Probability, static
 from planjax.stream import Layout
 
 Priority = Literal["predicted", "levin", "uniform", "flat"]
@@ -36,6 +36,8 @@ class Search(struct.PyTreeNode):
     risk: Risk = 0.0
     floor: Floor = 0.01  # an input bit this unlikely is not a worst or best case
     trust: Probability | None = None  # in a subtree's value against a leaf's; None asks the model
+    # In units of the evaluator's error: the advantage that makes an output e times likelier.
+    temperature: NonNegative = 0.3
     support: BelowOne | None = None  # of its uniform share, that the model must give an output bit
 
     @property

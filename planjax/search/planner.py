@@ -40,6 +40,7 @@ class Planner(struct.PyTreeNode):
     objective: Objective
     evaluator: Evaluator
     search: Search = struct.field(default_factory=Search)
+    windfall: ArrayLike = 0.0  # as in a `Situation`
 
     @property
     def trust(self) -> ArrayLike:
@@ -77,9 +78,19 @@ class Planner(struct.PyTreeNode):
         values = self.values(nodes.token, nodes.p_one, nodes.to_come, bits, nodes.utility)
         return jnp.where(allowed, values, -jnp.inf)
 
-    def situation(self, token: Token, prediction: Prediction, mean_utility: ArrayLike) -> Situation:
-        discount = self.objective.discount
-        return Situation(self.model.layout, token, prediction, discount, mean_utility)
+    def situation(
+        self, token: Token, prediction: Prediction, mean_utility: ArrayLike, depth: ArrayLike = 0
+    ) -> Situation:
+        layout = self.model.layout
+        return Situation(
+            layout=layout,
+            token=token,
+            prediction=prediction,
+            discount=self.objective.discount,
+            mean_utility=mean_utility,
+            windfall=self.windfall,
+            ahead=(self.search.plan(layout).depth - depth) / layout.chunks,
+        )
 
     def _nodes(
         self,
@@ -95,7 +106,7 @@ class Planner(struct.PyTreeNode):
             self.search, layout, token, p_one
         )
         children = jnp.where(terminal(layout, token), 0.0, children)
-        situation = self.situation(token, prediction, mean_utility)
+        situation = self.situation(token, prediction, mean_utility, depth)
         evaluator = as_evaluator(self.evaluator)
         return Tree(
             **picks._asdict(),
@@ -189,6 +200,13 @@ class Planner(struct.PyTreeNode):
             if search.self_predicting:
                 tied = _near_best(jnp.where(tied, expected, -jnp.inf))
             odds = tied * uniform
+            root = self.situation(token, self.model.predict(params, context), mean_utility)
+            error = jnp.asarray(as_evaluator(self.evaluator).error(root))
+            softness = search.temperature * error[..., None]
+            prior = expected + search.mix * (uniform - expected)
+            prior = prior if search.self_predicting else uniform
+            advantage = values - values.max(-1, keepdims=True)
+            odds = jnp.where(softness > 0, prior * jnp.exp(advantage / softness), odds)
         outcome = jax.random.categorical(key, jnp.log(odds))
 
         searched = search.nodes != 0

@@ -102,6 +102,10 @@ class WithPrecedent(Predictor):
     def refresh(self, params: Pair, context: Pair, experience: Experience) -> Pair:
         return _both(self.model.refresh, params, context, experience=experience)
 
+    @property
+    def update_cost(self) -> float:
+        return self.model.update_cost
+
     def overflow(self, params: Pair) -> Any:
         return self.model.overflow(params.live)
 

@@ -189,7 +189,8 @@ class SeedBatch:
         turns = each if in_turn() and not self.on_host else 1  # there, one call steps all worlds
         self._turns = np.resize(np.arange(len(seeds)), each * len(devices)).reshape(turns, -1)
         self._threads = 1 if devices[1:] else min(turns, cores.own())
-        self._options = {"xla_gpu_deterministic_ops": True} if deterministic else {}
+        self._options: dict[str, Any] = {"xla_gpu_deterministic_ops": True} if deterministic else {}
+        self._options |= {"xla_cpu_prefer_vector_width": 512}  # where the CPU has them
         self._seeds = self.to_device(np.array(seeds, np.uint32))
 
         leaves = {id(one): jax.tree.leaves(one) for one in distinct}

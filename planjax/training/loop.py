@@ -155,7 +155,7 @@ def pretrain(
     if updates is None:
         updates = int(
             training.replace(cycles=recording.experience).updates(
-                recording.experience, batch.agent.layout
+                recording.experience, batch.agent.planner.model
             )
         )
     rounds = training.rounds(len(recording.reset))

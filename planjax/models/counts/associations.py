@@ -130,10 +130,14 @@ class Networks(NamedTuple):
         return look(self.value, self.link) * self.alive
 
     def worth(self, discount: ArrayLike, unknown: ArrayLike) -> Float[Array, "networks *outputs"]:
-        """What each choice of outputs has led to on average; `unknown` if it is untried."""
+        """What each choice of outputs has led to on average; `unknown` where none has been tried.
+
+        If an untried choice were worth the average, it would hide the slope toward a far reward.
+        """
         total = (self.times * (self.utility + discount * self.onward(unknown))).sum(-1)
         tried = self.times.sum(-1)
-        return jnp.where(tried > 0, total / tried, unknown)
+        untried = jnp.where(tried.any(-1, keepdims=True), -jnp.inf, unknown)
+        return jnp.where(tried > 0, total / tried, untried)
 
     def leak(self, sweeps: int, worth: Any) -> "Networks":
         """Let value flow back a link in each sweep. A context has its best `worth(networks)`."""

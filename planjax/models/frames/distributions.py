@@ -6,8 +6,6 @@ whole codes, so its probabilities sum to one and its log loss is a true code len
 
 import abc
 import dataclasses
-import math
-from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -16,8 +14,8 @@ from jaxtyping import Array, Float
 
 from planjax.stream import Part
 
-Numbers = Float[Array, "*shape"]
-Outputs = Float[Array, "*shape parameters"]  # of the decoder, for each number
+Numbers = Float[Array, "channels cells batch"]  # a vector has one cell
+Outputs = Float[Array, "*components parameters channels cells batch"]  # of the decoder
 
 _ONE_HOT_UP_TO = 2048  # features of a vector
 _STAY = 2.0  # the first logit for a bit's staying as it was
@@ -37,12 +35,12 @@ class Distribution(abc.ABC):
         """Outputs of the decoder for each number."""
 
     @abc.abstractmethod
-    def features(self, numbers: Numbers) -> Float[Array, "*shape features"]:
+    def features(self, numbers: Numbers) -> Float[Array, "features channels cells batch"]:
         """What a network reads."""
 
     @abc.abstractmethod
     def log_probability(self, outputs: Outputs, keep: Array, last: Numbers, now: Numbers) -> Array:
-        """Of the whole part. Arrays have a batch axis first, and components before channels."""
+        """Of the whole part, for each component and each member of the batch."""
 
     @abc.abstractmethod
     def typical(self, outputs: Outputs, keep: Array, last: Numbers, noise: Outputs) -> Numbers:
@@ -61,12 +59,8 @@ def _log_sigmoid_slope(primals: tuple[Array], tangents: tuple[Array]) -> tuple[A
     return _log_sigmoid(x), tangents[0] * (jnp.where(x > 0, small, 1) / (1 + small))
 
 
-def _summed(each: Callable[[Array], Array], x: Array) -> Float[Array, "batch components"]:
-    """The sum of a function of `x`, whose last axes are components, channels and parameters."""
-    # Without the barrier, the compiler loops over those short axes and does not vectorise.
-    flat = each(jax.lax.optimization_barrier(x.reshape(len(x), -1)))
-    by_cell = flat.reshape(len(x), -1, math.prod(x.shape[-3:]))
-    return by_cell.sum(1).reshape(len(x), x.shape[-3], -1).sum(-1)
+def _summed(each: Float[Array, "components *numbers batch"]) -> Float[Array, "components batch"]:
+    return each.reshape(len(each), -1, each.shape[-1]).sum(1)
 
 
 class Bits(Distribution):
@@ -76,35 +70,38 @@ class Bits(Distribution):
     def parameters(self) -> int:
         return self.part.width
 
+    @property
+    def _worths(self) -> np.ndarray:
+        return (1 << np.arange(self.part.width)[::-1]).reshape(-1, 1, 1, 1)
+
+    def _codes(self, numbers: Numbers) -> Array:
+        return (numbers - self.part.first).astype(jnp.int32)
+
+    def _bits(self, numbers: Numbers) -> Array:
+        return self._codes(numbers) & self._worths > 0
+
     def features(self, numbers: Numbers) -> Array:
-        part, bits = self.part, jnp.float32(self.part.bits(numbers))
+        part, bits = self.part, jnp.float32(self._bits(numbers))
         assert part.size is not None
         if len(part.shape) == 3 or part.size == 2 or part.count * part.size > _ONE_HOT_UP_TO:
             return bits
-        return jnp.concatenate(
-            [bits, 2 * jax.nn.one_hot(jnp.int32(numbers - part.first), part.size)], -1
-        )
+        return jnp.concatenate([bits, 2 * jax.nn.one_hot(self._codes(numbers), part.size, axis=0)])
 
     def _logits(self, outputs: Outputs, keep: Array, last: Numbers) -> Array:
-        return outputs + jnp.where(self.part.bits(last), 1.0, -1.0) * _STAY * (1 + keep)
-
-    @property
-    def _worths(self) -> np.ndarray:
-        return 1 << np.arange(self.part.width)[::-1]
+        return outputs + jnp.where(self._bits(last), 1.0, -1.0) * _STAY * (1 + keep)
 
     def log_probability(self, outputs: Outputs, keep: Array, last: Numbers, now: Numbers) -> Array:
-        bits, logits = self.part.bits(now), self._logits(outputs, keep, last)
-        signed = jnp.where(bits, logits, -logits)
+        signed = self._logits(outputs, keep, last) * jnp.where(self._bits(now), 1.0, -1.0)
         if self.part.size != 1 << self.part.width:
-            codes = (now - self.part.first).astype(jnp.int32)[..., None]
-            free = (codes & -2 * self._worths) + self._worths < self.part.size
+            free = (self._codes(now) & -2 * self._worths) + self._worths < self.part.size
             signed = jnp.where(free, signed, jnp.inf)
-        return _summed(_log_sigmoid, signed)
+        return _summed(_log_sigmoid(signed))
 
     def typical(self, outputs: Outputs, keep: Array, last: Numbers, noise: Outputs) -> Numbers:
-        ones, code = self._logits(outputs, keep, last) + noise > 0, 0
-        for place, worth in enumerate(self._worths):
-            code += worth * (ones[..., place] & (code + worth < self.part.size))
+        code = 0
+        ones = self._logits(outputs, keep, last) + noise > 0
+        for one, worth in zip(ones, self._worths.ravel(), strict=True):
+            code += worth * (one & (code + worth < self.part.size))
         return jnp.float32(code + self.part.first)
 
 
@@ -115,11 +112,11 @@ class Logistic(Distribution):
 
     @property
     def _centre(self) -> np.ndarray:
-        return np.array(self.part.centre, np.float32)
+        return np.array(self.part.centre, np.float32)[:, None, None]
 
     @property
     def _spread(self) -> np.ndarray:
-        return np.array(self.part.spread, np.float32)
+        return np.array(self.part.spread, np.float32)[:, None, None]
 
     @property
     def _step(self) -> np.ndarray | float:
@@ -127,13 +124,14 @@ class Logistic(Distribution):
 
     def features(self, numbers: Numbers) -> Array:
         # Linear where numbers usually lie, and logarithmic far outside, so that none is clipped.
-        return 3 * jnp.arcsinh((numbers - self._centre) / (3 * self._spread))[..., None]
+        return 3 * jnp.arcsinh((numbers - self._centre) / (3 * self._spread))[None]
 
     def _change(self, outputs: Outputs, keep: Array, last: Numbers) -> Array:
-        return _CHANGE * self._spread * outputs[..., 0] + keep[..., 0] * (last - self._centre)
+        return _CHANGE * self._spread * outputs[..., 0, :, :, :] + keep[0] * (last - self._centre)
 
     def _scale(self, outputs: Outputs) -> Array:
-        return _CHANGE * self._spread * jnp.exp(outputs[..., 1].clip(-20, 20)) + self._step / 16
+        log_scale = outputs[..., 1, :, :, :].clip(-20, 20)
+        return _CHANGE * self._spread * jnp.exp(log_scale) + self._step / 16
 
     def log_probability(self, outputs: Outputs, keep: Array, last: Numbers, now: Numbers) -> Array:
         part, step, scale = self.part, self._step, self._scale(outputs)
@@ -147,10 +145,10 @@ class Logistic(Distribution):
         # is weighted, by something that ignores what happened and leaves the best fit as it was.
         weight = jnp.minimum(jax.lax.stop_gradient(scale) / (_CHANGE * self._spread), 1) ** 0.5
         each = weight * each + jax.lax.stop_gradient((1 - weight) * each)
-        return _summed(lambda x: x, each[..., None])
+        return _summed(each)
 
     def typical(self, outputs: Outputs, keep: Array, last: Numbers, noise: Outputs) -> Numbers:
-        spread = self._scale(outputs) * noise[..., 0]
+        spread = self._scale(outputs) * noise[0]
         now, part = last + self._change(outputs, keep, last) + spread, self.part
         if part.kind == "real":
             return now

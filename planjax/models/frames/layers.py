@@ -1,61 +1,94 @@
 """From a frame to features, and from features to a mixture over the next frame.
 
-Grids go through convolutions, so that a rule seen in one cell holds in all.
+Grids go through convolutions, so that a rule seen in one cell holds in all. In here the batch is
+the last axis. Channels are too few to fill a CPU's vectors, and no gradient then needs a transpose.
 """
 
 import math
+from collections.abc import Sequence
+from typing import Any
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from planjax.models.frames import distributions
-from planjax.models.frames.distributions import Outputs
+from planjax.models.frames.distributions import Numbers, Outputs
 from planjax.models.head import normalise
 from planjax.stream import Frame, Part
 
+Grid = Float[Array, "channels rows columns batch"]
+
 _MOST_CELLS = 256  # a larger grid is folded, with blocks of cells as channels
 _MOST_CHANNELS = 12  # that a convolution reads; more are first projected down to this many
-_READ, _RULES, _MAP = 16, 32, 2  # channels: of the encoder, of the decoder, and from the features
-_TILE = 2  # cells of a row that share a patch: more waste products, and fewer copy more
+_READ, _RULES, _MAP = 16, 24, 2  # channels: of the encoder, of the decoder, and from the features
+_TILE = 2  # cells of a column that share a patch: more waste products, and fewer copy more
+
+
+def split(frame: Frame, numbers: Float[Array, "batch numbers"]) -> list[Numbers]:
+    each = zip(frame.parts, frame.split(numbers), strict=True)
+    parts = [own.reshape(len(own), -1, part.shape[-1]).T for part, own in each]
+    # Fused into what reads them, these transposes would keep it from being vectorised.
+    return jax.lax.optimization_barrier(parts)
+
+
+def join(parts: Sequence[Numbers]) -> Float[Array, "batch numbers"]:
+    return jnp.concatenate([own.T.reshape(own.shape[-1], -1) for own in parts], axis=-1)
 
 
 def _block(part: Part) -> int:
     return math.ceil(math.sqrt(part.shape[0] * part.shape[1] / _MOST_CELLS))
 
 
-def _folded(grid: Float[Array, "batch rows columns channels"], block: int) -> Array:
-    batch, rows, columns, channels = grid.shape
+def _folded(grid: Grid, block: int) -> Grid:
+    channels, rows, columns, batch = grid.shape
     grid = jnp.pad(grid, [(0, 0), (0, -rows % block), (0, -columns % block), (0, 0)])
-    grid = grid.reshape(batch, -(-rows // block), block, -(-columns // block), block, channels)
-    return grid.swapaxes(2, 3).reshape(*grid.shape[:2], grid.shape[3], -1)
+    rows, columns = -(-rows // block), -(-columns // block)
+    grid = grid.reshape(channels, rows, block, columns, block, batch)
+    return grid.transpose(0, 2, 4, 1, 3, 5).reshape(-1, rows, columns, batch)
 
 
-def _unfolded(grid: Float[Array, "batch rows columns channels"], part: Part) -> Array:
-    (batch, rows, columns, _), block = grid.shape, _block(part)
-    grid = grid.reshape(batch, rows, columns, block, block, -1).swapaxes(2, 3)
-    return grid.reshape(batch, rows * block, columns * block, -1)[
-        :, : part.shape[0], : part.shape[1]
-    ]
+def _unfolded(grid: Grid, part: Part) -> Grid:
+    (_, rows, columns, batch), block = grid.shape, _block(part)
+    grid = grid.reshape(-1, block, block, rows, columns, batch).transpose(0, 3, 1, 4, 2, 5)
+    grid = grid.reshape(-1, rows * block, columns * block, batch)
+    return grid[:, : part.shape[0], : part.shape[1]]
 
 
-def _features(frame: Frame, numbers: Float[Array, "batch numbers"]) -> dict[int, Array]:
-    """By each part's index: a vector, or a folded grid."""
-    found = {}
-    for index, (part, own) in enumerate(zip(frame.parts, frame.split(numbers), strict=True)):
-        features = distributions.of(part).features(own).reshape(*own.shape[:-1], -1)
-        found[index] = features if own.ndim == 2 else _folded(features, _block(part))
+def _features(frame: Frame, parts: Sequence[Numbers]) -> list[Array]:
+    """Of each part: `features batch`, or a folded grid."""
+    found = []
+    for part, own in zip(frame.parts, parts, strict=True):
+        x = distributions.of(part).features(own).reshape(-1, *part.shape[:-1], own.shape[-1])
+        found.append(x if x.ndim == 2 else _folded(x, _block(part)))
     return found
 
 
-def _few_channels(grid: Array, name: str) -> Array:
-    if grid.shape[-1] <= _MOST_CHANNELS:
+class _Dense(nn.Module):
+    """Over the first axis."""
+
+    features: int
+    use_bias: bool = True
+    scale: float = 1.0  # of the first weights' variance
+
+    @nn.compact
+    def __call__(self, x: Array) -> Array:
+        init: Any = nn.initializers.variance_scaling(self.scale, "fan_in", "uniform", -1, -2)
+        y = self.param("kernel", init, (self.features, len(x))) @ x.reshape(len(x), -1)
+        if self.use_bias:
+            y += self.param("bias", nn.initializers.zeros, (self.features, 1))
+        return y.reshape(-1, *x.shape[1:])
+
+
+def _few_channels(grid: Grid, name: str) -> Grid:
+    if len(grid) <= _MOST_CHANNELS:
         return grid
-    return nn.Dense(_MOST_CHANNELS, use_bias=False, name=name)(grid)
+    return _Dense(_MOST_CHANNELS, use_bias=False, name=name)(grid)
 
 
 class _Convolution(nn.Module):
-    """As one matrix product, whose rows are the patches about a few neighbouring cells.
+    """As one matrix product, whose columns are the patches about a few neighbouring cells.
 
     XLA's own is thirty times slower to differentiate inside a loop on a CPU, and becomes a grouped
     convolution once it is batched over seeds.
@@ -65,21 +98,23 @@ class _Convolution(nn.Module):
     size: int
 
     @nn.compact
-    def __call__(self, grid: Float[Array, "batch rows columns inputs"]) -> Array:
-        (batch, rows, columns, inputs), size, half = grid.shape, self.size, self.size // 2
-        shape = (size, size, inputs, self.channels)
-        kernel = self.param("kernel", nn.initializers.lecun_normal(), shape)
-        bias = self.param("bias", nn.initializers.zeros, (self.channels,))
+    def __call__(self, grid: Grid) -> Grid:
+        (inputs, rows, columns, batch), size, half = grid.shape, self.size, self.size // 2
+        init = nn.initializers.lecun_normal(in_axis=(1, 2, 3), out_axis=0)
+        kernel = self.param("kernel", init, (self.channels, size, size, inputs))
         shifts = ([(0, 0), (cell, _TILE - 1 - cell), (0, 0), (0, 0)] for cell in range(_TILE))
-        band = jnp.concatenate([jnp.pad(kernel, shift) for shift in shifts], axis=-1)
+        band = jnp.stack([jnp.pad(kernel, shift) for shift in shifts], axis=1)
 
-        margins = [(0, 0), (half, half), (half, half + -columns % _TILE), (0, 0)]
-        padded = jnp.pad(grid, margins).reshape(batch, rows + 2 * half, -1)
-        starts, span = range(0, columns * inputs, _TILE * inputs), (size + _TILE - 1) * inputs
-        tiles = jnp.stack([padded[..., start : start + span] for start in starts], axis=2)
-        patches = jnp.concatenate([tiles[:, row : row + rows] for row in range(size)], axis=-1)
-        result = patches @ band.reshape(size * span, -1) + jnp.tile(bias, _TILE)
-        return result.reshape(batch, rows, -1, self.channels)[:, :, :columns]
+        tiles, spanned = -(-rows // _TILE), (size + _TILE - 1) // _TILE
+        padded = jnp.pad(grid, [(0, 0), (half, half + -rows % _TILE), (half, half), (0, 0)])
+        padded = padded.reshape(inputs, -1, _TILE, (columns + 2 * half) * batch)
+        padded = jax.lax.optimization_barrier(padded.transpose(2, 0, 1, 3))
+        across = [padded[..., at * batch : (at + columns) * batch] for at in range(size)]
+        strips = jnp.stack(across, axis=1).reshape(_TILE * size * inputs, -1, columns * batch)
+        patches = jnp.concatenate([strips[:, at : at + tiles] for at in range(spanned)])
+        result = band.reshape(-1, len(patches)) @ patches.reshape(len(patches), -1)
+        result = result.reshape(self.channels, _TILE, tiles, columns, batch).swapaxes(1, 2)
+        return result.reshape(self.channels, -1, columns, batch)[:, :rows]
 
 
 class Encoder(nn.Module):
@@ -89,14 +124,16 @@ class Encoder(nn.Module):
     @nn.compact
     def __call__(self, numbers: Float[Array, "batch numbers"]) -> Float[Array, "batch width"]:
         # A constant input keeps the size of the others from being normalised away.
-        total = self.param("bias", nn.initializers.normal(0.5), (self.width,))
-        for index, x in _features(self.frame, numbers).items():
+        total = self.param("bias", nn.initializers.normal(0.5), (self.width, 1))
+        for index, x in enumerate(_features(self.frame, split(self.frame, numbers))):
             if x.ndim == 4:
-                x = _few_channels(x, f"channels{index}")
-                x = _Convolution(_READ, 3, name=f"patches{index}")(x).reshape(len(x), -1)
-                x = nn.relu(normalise(x))
-            total += nn.Dense(self.width, use_bias=False, name=f"read{index}")(x)
-        return nn.relu(normalise(total))
+                x = _Convolution(_READ, 3, name=f"patches{index}")(
+                    _few_channels(x, f"channels{index}")
+                )
+                x += self.param(f"threshold{index}", nn.initializers.zeros, (_READ, 1, 1, 1))
+                x = nn.relu(normalise(x.reshape(-1, len(numbers)), axis=0))
+            total += _Dense(self.width, use_bias=False, name=f"read{index}")(x)
+        return nn.relu(normalise(total.T))
 
 
 class Decoder(nn.Module):
@@ -104,37 +141,34 @@ class Decoder(nn.Module):
     width: int
     components: int
 
-    def _cells(self, grid: Array, hidden: Array, index: int) -> Array:
+    def _cells(self, grid: Grid, hidden: Array, index: int) -> Grid:
         """Each cell's features: from its neighbours, its place, and what is known of the whole."""
-        batch, rows, columns, _ = grid.shape
+        _, rows, columns, batch = grid.shape
         x = _Convolution(_RULES, 5, name=f"rules{index}")(grid)
-        everywhere = nn.Dense(_RULES, use_bias=False, name=f"everywhere{index}")(hidden)
-        x += everywhere[:, None, None] + self.param(
-            f"places{index}", nn.initializers.zeros, x.shape[1:]
-        )
-        hint = nn.Dense(rows * columns * _MAP, name=f"map{index}")(hidden)
-        return jnp.concatenate([nn.relu(x), hint.reshape(batch, rows, columns, _MAP)], axis=-1)
+        x += _Dense(_RULES, name=f"everywhere{index}")(hidden)[:, None, None]
+        x += self.param(f"places{index}", nn.initializers.zeros, (_RULES, rows, columns, 1))
+        hint = _Dense(_MAP * rows * columns, name=f"map{index}")(hidden)
+        return jnp.concatenate([nn.relu(x), hint.reshape(_MAP, rows, columns, batch)])
 
     @nn.compact
     def __call__(
-        self, given: Float[Array, "batch features"], last: Float[Array, "batch numbers"]
+        self, given: Float[Array, "batch features"], last: Sequence[Numbers]
     ) -> list[tuple[Outputs, Array]]:
-        """For each part: its outputs, with a component axis before the channels, and its `keep`."""
-        features, zeros, batch = _features(self.frame, last), nn.initializers.zeros, len(last)
-        vectors = [x for x in features.values() if x.ndim == 2]
-        hidden = nn.relu(nn.Dense(self.width, name="given")(jnp.concatenate([given, *vectors], -1)))
-        # Components that began alike would stay alike.
-        apart = nn.initializers.variance_scaling(0.1, "fan_in", "uniform")
-        found = []
-        for (index, x), part in zip(features.items(), self.frame.parts, strict=True):
-            each = (part.shape[-1], distributions.of(part).parameters)
-            count = self.components * math.prod(each)
+        """For each part: the outputs of each component, and its `keep`."""
+        features = _features(self.frame, last)
+        vectors = jnp.concatenate([given.T, *(x for x in features if x.ndim == 2)])
+        hidden, found = nn.relu(_Dense(self.width, name="given")(vectors)), []
+        for index, (x, part) in enumerate(zip(features, self.frame.parts, strict=True)):
+            each = (distributions.of(part).parameters, part.shape[-1])
+            count = self.components * math.prod(each) * (1 if x.ndim == 2 else _block(part) ** 2)
+            # Components that began alike would stay alike, so their weights are small but not zero.
+            write = _Dense(count, scale=0.1, name=f"write{index}")
             if x.ndim == 2:
-                outputs = nn.Dense(count, kernel_init=apart, name=f"write{index}")(hidden)
+                outputs = write(hidden)
             else:
-                x = self._cells(_few_channels(x, f"channels{index}"), hidden, index)
-                x = nn.Dense(count * _block(part) ** 2, kernel_init=apart, name=f"write{index}")(x)
-                outputs = _unfolded(x, part)
-            outputs = outputs.reshape(batch, *part.shape[:-1], self.components, *each)
-            found.append((outputs, self.param(f"keep{index}", zeros, each)))
+                cells = self._cells(_few_channels(x, f"channels{index}"), hidden, index)
+                outputs = _unfolded(write(cells), part)
+            keep = self.param(f"keep{index}", nn.initializers.zeros, (*each, 1, 1))
+            outputs = outputs.reshape(self.components, *each, -1, len(given))
+            found.append((jax.lax.optimization_barrier(outputs), keep))  # as in `split`
         return found

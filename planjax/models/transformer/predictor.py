@@ -10,11 +10,12 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from planjax import arrays
 from planjax.errors import InputError
 from planjax.models.network import Network, Params
-from planjax.models.protocol import Experience, Prediction, Wave
-from planjax.models.transformer import attention, gating
+from planjax.models.protocol import Experience, Prediction, Wave, Window
+from planjax.models.transformer import attention, gating, summary
 from planjax.models.transformer.attention import NOWHERE, Keys, Queries
-from planjax.models.transformer.trunk import Attend, Trunk
-from planjax.settings import Positive, static
+from planjax.models.transformer.summary import Fold
+from planjax.models.transformer.trunk import Attend, Summarise, Trunk
+from planjax.settings import Count, Positive, static
 from planjax.stream import FORGET, SPAN, Layout, Token
 
 # One distant symbol is faint evidence, so its score must move faster than the other variables.
@@ -28,23 +29,26 @@ class Cache(NamedTuple):
     features: Float[Array, "lanes width"]
     position: Int[Array, " lanes"]
     reads: Float[Array, " lanes"]
+    summary: Float[Array, "lanes size"] | None
 
 
 class Nodes(NamedTuple):
-    """A node keeps its own key and value, and shares the lane's cache with all the others."""
+    """A node keeps its own key, value and summary, and shares the lane's cache with the others."""
 
     layers: tuple[Float[Array, "lanes slots 2*dim"], ...]
     line: Int[Array, "lanes slots depth"]  # a node's slot, its parent's, and so on; then zeros
     position: Int[Array, "lanes slots"]
+    summary: Float[Array, "lanes slots size"] | None
 
 
 class Transformer(Network):
     """A causal transformer with one token per chunk. The defaults are `model=tiny`."""
 
-    layers: Positive = static(2)
+    layers: Positive = static(1)
     heads: Positive = static(4)
     head_dim: Positive = static(16)
     context: Positive | None = static(None)  # cycles that each layer looks back
+    summary: Count = static(32)  # numbers into which all that it reads is folded
     spans: tuple[int, ...] = static(())  # the shorter contexts that a `span` field can choose
     dtype: Literal["float32", "bfloat16"] = static("float32")
 
@@ -95,13 +99,32 @@ class Transformer(Network):
 
     @property
     def _trunk(self) -> Trunk:
-        return Trunk(self.features, self.layers, self.heads, self.head_dim, self.dtype)
+        sizes: Any = {key: getattr(self, key) for key in ("layers", "heads", "head_dim", "summary")}
+        return Trunk(width=self.features, dtype=self.dtype, **sizes)
 
-    def _features(self, params: Params, token: Token, position: Array, attend: Attend) -> Any:
+    def _features(
+        self, params: Params, token: Token, position: Array, attend: Attend, summarise: Summarise
+    ) -> Any:
         turn = attention.rotation(position, self.head_dim, self._spans[-1])
+        inputs = self.inputs(params, token)
         return self._trunk.apply(
-            {"params": params.trunk["params"]}, self.inputs(params, token), turn, attend
+            {"params": params.trunk["params"]}, inputs, turn, attend, summarise
         )
+
+    def _step_features(
+        self, params: Params, token: Token, position: Array, attend: Attend, before: Any
+    ) -> tuple[Any, Any]:
+        """The features of tokens that each follow a summary of their own, and what it becomes."""
+        after = [before]
+
+        def summarise(fold: Fold) -> Array:
+            after.append(fold(before))
+            return after[-1]
+
+        return self._features(params, token, position, attend, summarise), after[-1]
+
+    def blank_carry(self, count: int) -> Any:
+        return jnp.zeros((count, self.summary)) if self.summary else None
 
     def _span(self, token: Token) -> Int[Array, "*batch"]:
         """How far each token attends. Acting, searching and training all ask here."""
@@ -113,9 +136,10 @@ class Transformer(Network):
         """How far each token's position is from its predecessor's."""
         return 1 - self.layout.forgets(token) * self.layout.chunks
 
-    def forward(
-        self, params: Params, token: Token, position: Int[Array, "batch time"], reach: Any = 1.0
-    ) -> Prediction:
+    def unroll(
+        self, params: Params, window: Window, carry: Any, reach: Any = 1.0
+    ) -> tuple[Prediction, Any]:
+        token, position, carries = window.token, window.position, [carry]
         span = self._span(token)
         span = jnp.minimum(span, 1 + (reach * span).astype(jnp.int32))
 
@@ -133,7 +157,14 @@ class Transformer(Network):
                 gating.attend_run(queries, keys, self._spans[-1:], self._by_distance(params, layer))
             )
 
-        return self.prediction(params, self._features(params, token, position, attend))
+        def summarise(folds: Fold) -> Array:
+            reads, follows = (position >= 0) & ~window.run_in, window.follows | window.run_in
+            before, after = summary.along(folds, carry, reads=reads, follows=follows)
+            carries.append(before[:, -self.layout.chunks])
+            return after * (jnp.asarray(reach) >= 1)[..., None]
+
+        features = self._features(params, token, position, attend, summarise)
+        return self.prediction(params, features), carries[-1]
 
     def _unforgotten(self, position: Array) -> Bool[Array, "batch queries keys"]:
         """Which tokens came no later than each, and had not yet been forgotten."""
@@ -149,7 +180,11 @@ class Transformer(Network):
         keys = Keys(empty, empty, jnp.full((lanes, self._kept), NOWHERE, jnp.int32))
         features = jnp.zeros((lanes, self.features), self.dtype)
         return Cache(
-            (keys,) * self.layers, features, jnp.full(lanes, -1, jnp.int32), jnp.zeros(lanes)
+            layers=(keys,) * self.layers,
+            features=features,
+            position=jnp.full(lanes, -1, jnp.int32),
+            reads=jnp.zeros(lanes),
+            summary=self.blank_carry(lanes),
         )
 
     def advance(self, params: Params, context: Cache, token: Token) -> Cache:
@@ -162,7 +197,7 @@ class Transformer(Network):
                 for keys in shifted
             )
             past = arrays.where(self.layout.forgets(token), erased, past)
-        token, at = jax.tree.map(lambda leaf: leaf[:, None], (token, position))
+        token, at, before = jax.tree.map(lambda x: x[:, None], (token, position, context.summary))
         layers, reads = [], []
 
         def attend(layer: int, query: Array, key: Array, value: Array) -> Array:
@@ -181,8 +216,9 @@ class Transformer(Network):
             reads.append(read[:, 0])
             return attention.normalise(part)
 
-        features = self._features(params, token, at, attend)
-        return Cache(tuple(layers), features[:, 0], position, reads[0])
+        stepped = self._step_features(params, token, at, attend, before)
+        features, after = jax.tree.map(lambda leaf: leaf[:, 0], stepped)
+        return Cache(tuple(layers), features, position, reads[0], after)
 
     def predict(self, params: Params, context: Cache) -> Prediction:
         return self.prediction(params, context.features, context.reads)
@@ -204,8 +240,12 @@ class Transformer(Network):
                 gating.attend_run(queries, keys, self._spans, self._by_distance(params, layer))
             )
 
-        features = self._features(params, window.token, position, attend)
-        return Cache(tuple(layers), features[:, -1], position[:, -1], context.reads)
+        # The summary has no beginning to be rebuilt from, so it stays as earlier weights left it.
+        held: Any = context.summary
+        features = self._features(params, window.token, position, attend, lambda _: held[:, None])
+        return context._replace(
+            layers=tuple(layers), features=features[:, -1], position=position[:, -1]
+        )
 
     # Searching
 
@@ -213,12 +253,13 @@ class Transformer(Network):
         lanes = len(context.position)
         empty = jnp.zeros((lanes, slots, 2 * self.head_dim), self.dtype)
         line = jnp.zeros((lanes, slots, min(depth, self._kept)), jnp.int32)
-        return Nodes((empty,) * self.layers, line, arrays.with_room(context.position, slots))
+        position, summaries = arrays.with_room((context.position, context.summary), slots)
+        return Nodes((empty,) * self.layers, line, position, summaries)
 
     def expand(
         self, params: Params, context: Cache, nodes: Nodes, wave: Wave
     ) -> tuple[Nodes, Prediction]:
-        above, position = arrays.take((nodes.line, nodes.position), wave.parent)
+        above, position, before = arrays.take(nodes[1:], wave.parent)
         position += self._step(wave.token)
         if self._forgetful:
             chunks = self.layout.chunks
@@ -253,17 +294,18 @@ class Transformer(Network):
             reads.append(read)
             return attention.normalise(attention.add(shared, own))
 
-        features = self._features(params, wave.token, position, attend)
-        line, position = arrays.write((nodes.line, nodes.position), wave.first, (line, position))
-        return Nodes(tuple(layers), line, position), self.prediction(params, features, reads[0])
+        features, after = self._step_features(params, wave.token, position, attend, before)
+        written = arrays.write(nodes[1:], wave.first, (line, position, after))
+        return Nodes(tuple(layers), *written), self.prediction(params, features, reads[0])
 
     # Learning
 
     @property
     def window(self) -> tuple[int, int]:
-        # A window covers every context that acting and the search can meet, and what follows it.
+        # A window covers every context that acting and the search can meet, and what follows it,
+        # and at least half of its tokens see as far as they would in acting.
         # A memory can hold cycles from long before, so those come first, as a run-in.
-        return self.reach + 1, self.reach * self._forgetful
+        return max(self.reach, 2 * self.longest_span) + 1, self.reach * self._forgetful
 
     def queries(self, layer: str, variable: Array) -> Any:
         columns = np.arange(variable.shape[-1]) < self.heads * self.head_dim
@@ -271,5 +313,7 @@ class Transformer(Network):
 
     def new_trunk(self, key: PRNGKeyArray, inputs: Array) -> Any:
         turn = attention.rotation(jnp.zeros((1, 1), jnp.int32), self.head_dim, self._spans[-1])
-        variables: Any = self._trunk.init(key, inputs, turn, lambda _, query, *__: query)
+        variables: Any = self._trunk.init(
+            key, inputs, turn, lambda _, query, *__: query, lambda fold: fold.added
+        )
         return variables | {"distances": jnp.zeros((self.layers, self._spans[-1], self.heads))}
