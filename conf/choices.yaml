@@ -4,6 +4,7 @@ env:
   cheese_maze: {_target_: planjax.envs.cheese_maze}
   dark_room: {_target_: planjax.envs.DarkRoom}
   deep_sea: {_target_: planjax.envs.deep_sea}
+  echo: {_target_: planjax.envs.echo}
   extended_tiger: {_target_: planjax.envs.extended_tiger}
   gambles: {_target_: planjax.envs.gambles}
   grid_4x4: {_target_: planjax.envs.grid_4x4}

@@ -201,7 +201,7 @@ class Agent(struct.PyTreeNode):
         if learning is None:
             return Choice(outputs, jnp.zeros(len(chunks), bool), tuple(decisions))
 
-        share = self.training.exploration(learning.cycles)
+        share = self.training.exploration(learning.cycles, self.planner.model)
         proposed, explored = self.explorer.propose(
             layout, learning.explorer, state.lanes.token, share, explore_key
         )
@@ -332,6 +332,11 @@ class Agent(struct.PyTreeNode):
             p_one = self.layout.p_one(prediction.logits, token)
             return planner.values(token, p_one, prediction.values)[..., 0]
 
+        def luck(prediction: Prediction, token: Token, outcome: Array) -> Array:
+            assert prediction.values is not None
+            p_one = self.layout.p_one(prediction.logits, token)
+            return planner.luck(token, p_one, prediction.values, outcome)
+
         return Round(
             key=key,
             experience=Replay(self.layout, buffer, training.recent, training.recent_replay),
@@ -341,6 +346,7 @@ class Agent(struct.PyTreeNode):
             updates=training.updates(learning.cycles, planner.model) - learning.updates,
             progress=training.progress(learning.cycles),
             utility_scale=planner.objective.scale,
+            value_range=planner.objective.value_range,
             utility=planner.objective.of_cycle,
             mean_utility=weights.mean_utility,
             surprise=learning.surprise,
@@ -349,6 +355,7 @@ class Agent(struct.PyTreeNode):
             discounts=lambda token: planner.objective.discount_after(self.layout, token),
             needs_values=planner.evaluator.needs_values,
             back_up=back_up,
+            luck=luck,
         )
 
     def take(

@@ -17,7 +17,7 @@ from planjax import settings
 from planjax.errors import InputError
 from planjax.search import Objective, Planner
 from planjax.settings import NonNegative, Positive
-from planjax.stream import FORGET, SPAN, Field, Layout
+from planjax.stream import FORGET, SCRATCH, SPAN, Field, Layout
 
 COST = "cost"  # the input by which the agent feels what its attention cost
 
@@ -107,8 +107,16 @@ class Scratch:
 
     def install(self, planner: Planner) -> Planner:
         settings.check("control.", self)
-        layout = _with_output(planner.model.layout, "scratch", 2**self.bits, priced=False)
-        return planner.replace(model=planner.model.replace(layout=layout))
+        layout = _with_output(planner.model.layout, SCRATCH, 2**self.bits, priced=False)
+        search = planner.search
+        if planner.evaluator.needs_values:
+            # A model takes any note for a true one, so its tree is a poor guide to what to write.
+            # The value head learns that from real outcomes, whose luck swells its error.
+            usual = {"trust": 0.3, "temperature": 0.05}
+            search = search.replace(
+                **{k: x for k, x in usual.items() if getattr(search, k) is None}
+            )
+        return planner.replace(model=planner.model.replace(layout=layout), search=search)
 
 
 def with_cost(codes: Mapping[str, Any]) -> dict[str, Any]:

@@ -17,6 +17,7 @@ from planjax.stream import Layout, Token
 _MOST_ACTIONS = 256  # that novelty counts; with more, exploration is random
 _FULL = 0.5  # of the table
 _FAINTEST = 1e-3  # pull that is worth following
+_RARE = 0.01  # of cycles: a best reward that comes on fewer is a goal
 
 
 class Proposal(NamedTuple):
@@ -71,6 +72,7 @@ class Visits(NamedTuple):
     times: Float[Array, "rows actions"]
     leads_to: Int[Array, "rows actions"]  # the row that last followed; out of bounds if none did
     pull: Float[Array, "rows actions"]
+    paid: Float[Array, "rows actions"]  # the utility that last followed
 
 
 def _observation_key(layout: Layout, token: Token) -> table.Key:
@@ -90,6 +92,7 @@ class Novelty(Random):
     Each action after each observation is a goal, which weakens every time that it is taken, and
     whose pull leaks back along the ways that have led to it. Some lanes follow the strongest pull
     from one cycle to the next, because a distant goal is lost if every other step is the search's.
+    The best reward is a goal too while it is rare, as one lucky episode teaches a network little.
     Where nothing pulls, or the observation has never been seen, exploration is random.
     """
 
@@ -104,7 +107,7 @@ class Novelty(Random):
             return None
         tags = table.empty(rows=self.rows)
         zeros = jnp.zeros((table.rows(tags), layout.size("action")))
-        return Visits(tags, zeros, zeros.astype(jnp.int32), zeros)
+        return Visits(tags, zeros, zeros.astype(jnp.int32), zeros, zeros)
 
     def propose(
         self,
@@ -141,15 +144,21 @@ class Novelty(Random):
         row, nowhere = table.find(tags, (), keys), table.rows(tags)
 
         source = jnp.where((fresh & ~token.reset)[:, 1:], row[:, :-1], nowhere)
-        at = source, layout.decode(token.chunks)["action"][:, 1:]
+        codes = layout.decode(token.chunks[:, 1:])
+        at = source, codes["action"]
+        paid = state.paid.at[at].set(round_.utility(codes), mode="drop")
         times = state.times.at[at].add(1, mode="drop")
         if layout.masked:  # what may not be done is no goal
             times = times.at[row].add(jnp.where(layout.legal(token), 0, math.inf), mode="drop")
         leads_to = state.leads_to.at[at].set(jnp.where(alive, row, nowhere)[:, 1:], mode="drop")
-        strength = jnp.exp(-times / self.familiar) * (tags.reshape(-1, 1) > 0)
+        tried = (times > 0) & (times < math.inf)
+        best = tried & (paid == paid.max(where=tried, initial=-math.inf))
+        rare = best & (times.sum(where=best) < _RARE * times.sum(where=tried))
+        strength = jnp.where(rare, 1, jnp.exp(-times / self.familiar) * (tags.reshape(-1, 1) > 0))
 
         def sweep(_: Array, pull: Array) -> Array:
             onward = jnp.append(pull.max(-1), 0)[leads_to]
-            return jnp.maximum(strength, self.leak * onward * (times > 0) * (times < math.inf))
+            return jnp.maximum(strength, self.leak * onward * tried)
 
-        return Visits(tags, times, leads_to, jax.lax.fori_loop(0, self.sweeps, sweep, state.pull))
+        pull = jax.lax.fori_loop(0, self.sweeps, sweep, state.pull)
+        return Visits(tags=tags, times=times, leads_to=leads_to, pull=pull, paid=paid)

@@ -22,7 +22,7 @@ class Training(struct.PyTreeNode):
     recent_replay: Probability = 0.25
     explore_start: Probability = 1.0
     explore_end: Probability = 0.03
-    explore_share: Share = 0.25  # of training, over which exploration falls
+    explore_share: Share | None = None  # of training, over which it falls; None asks the model
     explore_weight: Probability = 0.0  # on predicting the outputs that exploration chose
     open_share: Probability = 0.3  # of training, for which control outputs are held wide open
 
@@ -37,9 +37,10 @@ class Training(struct.PyTreeNode):
         least = self.least_updates * (each > 0) / jnp.maximum(self.cycles, 1)
         return (jnp.maximum(each, least) * lived).astype(jnp.int32)
 
-    def exploration(self, lived: ArrayLike) -> Float[Array, ""]:
+    def exploration(self, lived: ArrayLike, model: Predictor) -> Float[Array, ""]:
         """The share of cycles that explore."""
-        fallen = jnp.minimum(self.progress(lived) / self.explore_share, 1.0)
+        share = model.explores_for if self.explore_share is None else self.explore_share
+        fallen = jnp.minimum(self.progress(lived) / share, 1.0)
         return self.explore_start + fallen * (self.explore_end - self.explore_start)
 
     def piece(self, recorded: int) -> int:

@@ -16,18 +16,19 @@ from planjax.learning.targets import ValueStats
 from planjax.models.network import Carry, Network, Params, Variables
 from planjax.models.protocol import Cursor, Round, Window
 from planjax.settings import BelowOne, NonNegative, Positive, Probability, static
+from planjax.stream import SCRATCH
 
 _LOSSES = ("inputs", "outputs", "frame", "values")
 _SCARCE, _AMPLE = 500, 5000  # cycles
 _DROPOUT_PER_NAT = 6.0  # of overfitting; at 1, `context_dropout` applies in full
 _FEWEST_WINDOWS = 4  # in a batch
-_THRIFT = 0.02  # the price of a nat of entropy among a frame's components
 
 
 class Overfitting(NamedTuple):
     """How much to fear that replay is being memorised."""
 
     scarcity: Float[Array, ""]  # little experience is easily memorised
+    doubt: Float[Array, ""]  # that the past matters. It fades as slowly as a Bayesian's prior
     # Every new cycle is held out until it is learned. This is how many more nats it costs than a
     # replayed one. Noise that is not being memorised adds nothing, so faint evidence stays in view.
     gap: Float[Array, ""]
@@ -35,7 +36,8 @@ class Overfitting(NamedTuple):
     @classmethod
     def of(cls, round_: Round, fit: Float[Array, ""]) -> "Overfitting":
         scarcity = jnp.minimum((_SCARCE / round_.cycles) ** 2, 1.5)
-        return cls(scarcity, jnp.maximum(round_.surprise - fit, 0))
+        doubt = jnp.minimum(_SCARCE / round_.cycles, 1) / 2
+        return cls(scarcity=scarcity, doubt=doubt, gap=jnp.maximum(round_.surprise - fit, 0))
 
 
 class Walk(NamedTuple):
@@ -67,7 +69,7 @@ class Learner(struct.PyTreeNode):
     averaging: BelowOne = 0.97  # per update, of the weights that act
     reward_weight: NonNegative = 8.0  # on the reward's bits in the end; other inputs have 1
     value_weight: NonNegative = 2.0
-    trace: Probability = 0.65  # lambda, per cycle
+    trace: Probability | None = None  # lambda, per cycle; None derives it from the layout
     query_decay: NonNegative = 1.0  # more weight decay, for attention by content
     # While experience is scarce: more weight decay, and more again for the layers that carry
     # anything from earlier tokens.
@@ -116,7 +118,7 @@ class Learner(struct.PyTreeNode):
         layout, stats, (last, carry) = network.layout, state.stats, state.walk
         window, cursor, goes_on = round_.experience.walk(key, last, *network.window)
         carry = arrays.where(goes_on, carry, network.blank_carry(len(goes_on)))
-        token, (after, counted), unit = window.token, targets.following(window), stats.unit(round_)
+        unit = stats.unit(round_)
         params = network.fold(variables, offset=stats.mean, unit=unit)
         reach = self._reach(window, Overfitting.of(round_, state.fit), jax.random.fold_in(key, 1))
         prediction, carry = network.unroll(params, window, carry, reach)
@@ -124,31 +126,14 @@ class Learner(struct.PyTreeNode):
         # A rare reward is faint evidence and needs weight, but a few noisy ones are soon memorised.
         reward_weight = 1 + (self.reward_weight - 1) * round_.cycles / (round_.cycles + _AMPLE)
         found, fit = losses.chunk_losses(layout, prediction, window, reward_weight)
-        found["frame"], posterior = jnp.zeros(()), jnp.ones((*counted.shape, 1))
+        found["frame"], posterior = jnp.zeros(()), jnp.ones((*window.position.shape, 1))
         if layout.frame is not None:
-            assert after.token.frame is not None
-            closing = after.token.replace(frame=token.frame)
-            # Nothing follows a window's last token, and frames are dear to decode.
-            given = prediction.latent, closing, after.token.frame
-            likelihood = network.frame_log_probabilities(
-                params, *jax.tree.map(lambda leaf: leaf[:, :-1], given)
-            )
-            found["frame"], posterior = losses.frame_loss(
-                layout.component_log_prior(prediction.logits, token, after.outcome),
-                jnp.pad(likelihood, [(0, 0), (0, 1), (0, 0)]),
-                counted & layout.closes(closing),
-                thrift=_THRIFT,
-            )
+            found["frame"], posterior = losses.frame_loss(network, params, prediction, window)
         error = jnp.zeros(())
         if round_.needs_values:
-            assert prediction.values is not None
-            outcomes = layout.variants(token, after.outcome)
-            values = jnp.take_along_axis(prediction.values, outcomes, axis=-1)
-            counted &= ~layout.terminated(after.token)
-            target = targets.lambda_returns(
-                backed_up=round_.back_up(jax.lax.stop_gradient(prediction), token),
-                expected=jax.lax.stop_gradient((posterior * values).sum(-1)),
-                trace=self.trace ** (1 / layout.chunks) * round_.discounts(token) * counted,
+            trace = (0.95 if SCRATCH in layout else 0.65) if self.trace is None else self.trace
+            values, target, counted = targets.values_and_targets(
+                layout, round_, prediction, window, posterior=posterior, trace=trace
             )
             error, stats = losses.value_loss(
                 values, posterior, counted, target=target, stats=stats, unit=unit
@@ -167,6 +152,7 @@ class Learner(struct.PyTreeNode):
             remembers = any(part.key.startswith(network.memory_layers) for part in path)
             rate = fear.scarcity * (self.early_decay + remembers * self.memory_decay)
             if path[-1].key not in network.undecayed:
+                rate += remembers * self.memory_decay * fear.doubt
                 rate += self.weight_decay + self.gap_decay * fear.gap
             rate += self.query_decay * jnp.asarray(network.queries(path[-2].key, variable))
             return jnp.broadcast_to(rate, variable.shape)
@@ -180,7 +166,8 @@ class Learner(struct.PyTreeNode):
         flat, unravel = ravel_pytree(state.variables)
         weight_decay, rate = self._weight_decay(network, state, round_), self.learning_rate
         if rate is None:
-            rate = 6e-3 if network.layout.frame is None else 3e-3
+            frame = network.layout.frame
+            rate = 6e-3 if frame is None else 1.5e-3 if frame.has_reals else 3e-3
 
         def total(variables: Variables, state: State, key: PRNGKeyArray) -> tuple[Array, Any]:
             state = self.losses(network, variables, state, round_, key)

@@ -5,10 +5,13 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float
 
 from planjax.learning.targets import ValueStats, following
+from planjax.models.network import Network, Params
 from planjax.models.protocol import Prediction, Window
 from planjax.stream import Layout
 
 Losses = dict[str, Float[Array, ""]]
+
+_THRIFT = 0.02  # the price of a nat of entropy among a frame's components
 
 
 def mean(loss: Float[Array, "batch time"], counted: Bool[Array, "batch time"]) -> Float[Array, ""]:
@@ -31,21 +34,30 @@ def chunk_losses(
 
 
 def frame_loss(
-    log_prior: Float[Array, "batch time components"],
-    log_likelihood: Float[Array, "batch time components"],
-    counted: Bool[Array, "batch time"],
-    *,
-    thrift: float,
+    network: Network, params: Params, prediction: Prediction, window: Window
 ) -> tuple[Float[Array, ""], Float[Array, "batch time components"]]:
     """The frame's log loss, and the posterior over its components.
 
-    Each component in use multiplies the search's work, so the prior's entropy has a price,
-    `thrift`: noise that one component describes as well as four is left to one.
+    Each component in use multiplies the search's work, so the prior's entropy has a price: noise
+    that one component describes as well as four is left to one.
     """
+    layout, token, (after, counted) = network.layout, window.token, following(window)
+    assert token.frame is not None
+    closing = after.token.replace(frame=token.frame)
+    steadying, heed = network.steadiness(params, token.frame[:, :: layout.chunks])
+    # A frame that is mostly noise would teach the features to memorise it.
+    latent = heed * prediction.latent + jax.lax.stop_gradient((1 - heed) * prediction.latent)
+    # Nothing follows a window's last token, and frames are dear to decode.
+    given = latent, closing, after.token.frame
+    given = jax.tree.map(lambda leaf: leaf[:, :-1], given)
+    log_likelihood = network.frame_log_probabilities(params, *given)
+    log_likelihood = jnp.pad(log_likelihood, [(0, 0), (0, 1), (0, 0)])
+    log_prior = layout.component_log_prior(prediction.logits, token, after.outcome)
+    counted &= layout.closes(closing)
     joint = log_prior + log_likelihood
     loss = mean(-jax.nn.logsumexp(joint, axis=-1), counted)
     entropy = mean(-(jnp.exp(log_prior) * log_prior).sum(-1), counted)
-    return loss + thrift * entropy, jax.lax.stop_gradient(jax.nn.softmax(joint))
+    return loss + steadying + _THRIFT * entropy, jax.lax.stop_gradient(jax.nn.softmax(joint))
 
 
 def value_loss(
@@ -60,7 +72,8 @@ def value_loss(
     """The values' root mean square error, and `stats` once they have taken up its common part."""
     error = jnp.where(counted[..., None], target[..., None] - values, 0.0)
     bias = jax.lax.stop_gradient(mean((posterior * error).sum(-1), counted))
-    spread = jnp.sqrt(mean(jnp.square(target - stats.mean), counted))
+    # About their own mean. What the head adds to them all grows with the unit, and would feed it.
+    spread = jnp.sqrt(mean(jnp.square(target - mean(target, counted)), counted))
     squared = mean((posterior * jnp.square(error - bias)).sum(-1), counted)
     # The root keeps the gradient's size as errors shrink. The differences between actions can be a
     # hundredth of the largest reward, and a squared error that small is drowned by the bits' noise.

@@ -1,12 +1,13 @@
 """What values are trained toward."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from planjax.models.protocol import Round, Window
+from planjax.models.protocol import Prediction, Round, Window
+from planjax.stream import SCRATCH, Layout
 
 # How much of the way each update moves the mean and the spread, and how many spreads make a unit.
 _CENTRING, _SPREADING, _SPREADS = 0.25, 0.01, 3.0
@@ -49,7 +50,7 @@ def lambda_returns(
 
     `backed_up` is each token's own value by a backup through the next chunk, `expected` what the
     head said of the outcome that did follow, and `trace` how much of the error in that, discounted,
-    is passed back. Only errors are passed, never rewards, so luck and exploration add no noise.
+    is passed back. Only errors are passed, so luck and exploration add no noise.
     """
 
     def step(later: Array, at: tuple[Array, Array, Array]) -> tuple[Array, Array]:
@@ -58,3 +59,37 @@ def lambda_returns(
 
     columns = backed_up.T, expected.T, trace.T
     return jax.lax.scan(step, expected[:, -1], columns, reverse=True, unroll=8)[1].T
+
+
+def values_and_targets(
+    layout: Layout,
+    round_: Round,
+    prediction: Prediction,
+    window: Window,
+    *,
+    posterior: Float[Array, "batch time components"],
+    trace: float,
+) -> tuple[
+    Float[Array, "batch time components"], Float[Array, "batch time"], Bool[Array, "batch time"]
+]:
+    """The head's values of the outcomes that followed, their target, and where there is one."""
+    assert prediction.values is not None
+    token, (after, follows) = window.token, following(window)
+    outcomes, counted = layout.variants(token, after.outcome), ~layout.terminated(after.token)
+    fixed, share = jax.lax.stop_gradient(prediction), trace ** (1 / layout.chunks) * follows
+
+    def of_outcome(each: Any) -> Float[Array, "batch time"]:
+        return (posterior * jnp.take_along_axis(each, outcomes, axis=-1)).sum(-1)
+
+    backed_up = round_.back_up(fixed, token)
+    if SCRATCH in layout:
+        # A model takes any note for a true one, so only real outcomes show up a false one.
+        backed_up += share * of_outcome(round_.luck(fixed, token, after.outcome))
+    target = lambda_returns(
+        backed_up=backed_up,
+        expected=of_outcome(fixed.values),
+        trace=share * round_.discounts(token) * counted,
+    )
+    # Within these bounds, values that feed on their own errors cannot run away.
+    target = target.clip(*round_.value_range)
+    return jnp.take_along_axis(prediction.values, outcomes, axis=-1), target, follows & counted

@@ -140,6 +140,10 @@ class Network(Predictor):
         each = zip(self._frame.parts, decoded, last, strict=True)
         return [(distributions.of(part), *own, numbers) for part, own, numbers in each]
 
+    def steadiness(self, params: Params, frames: Float[Array, "batch time numbers"]) -> Any:
+        encoder = Encoder(self._frame, self.features)
+        return encoder.apply(params.frames["encoder"], frames, method="steadiness")
+
     def _parts(self, frames: Any) -> list[Array]:
         return layers.split(self._frame, frames.reshape(-1, self._frame.count))
 

@@ -93,6 +93,7 @@ class Round(NamedTuple):
     updates: Int[Array, ""]  # gradient steps due, for a model that takes them
     progress: Float[Array, ""]  # the share of training that has passed
     utility_scale: Float[Array, ""]  # the size of the largest utility of one cycle
+    value_range: tuple[Array, Array]  # that no future's discounted utility can leave
     utility: Callable[[dict[str, Array]], Float[Array, "*batch"]]  # of a cycle, from its codes
     mean_utility: Float[Array, ""]
     surprise: Float[Array, ""]  # the mean log loss on a token's inputs, before learning them
@@ -104,6 +105,8 @@ class Round(NamedTuple):
     needs_values: bool  # whether the search will read values
     # The value of a prediction's own position, by the search's backup through one chunk.
     back_up: Callable[[Prediction, Token], Float[Array, "*batch"]]
+    # How far each outcome's value is above the one predicted for the outputs of a given outcome.
+    luck: Callable[[Prediction, Token, Array], Float[Array, "*batch outcomes"]]
 
 
 class Predictor(struct.PyTreeNode, abc.ABC):
@@ -115,6 +118,7 @@ class Predictor(struct.PyTreeNode, abc.ABC):
     layout: Layout = struct.field(pytree_node=False)
 
     has_values: ClassVar[bool] = False  # whether predictions carry `values`
+    explores_for: ClassVar[float] = 0.25  # the share of training over which exploration falls
     trust: ClassVar[float] = 1.0  # in a search over the model, against those values themselves
     leaks_back: ClassVar[bool] = False  # whether those come from an association network
     reads_frames: ClassVar[bool] = False  # whether it takes a wide layout

@@ -40,7 +40,7 @@ _PARTS = {
     network.Params: "trunk head offset frames error",
     predictor.Cache: "layers features position reads summary",
     attention.Keys: "key value position",
-    explore.Visits: "tags times leads_to pull",
+    explore.Visits: "tags times leads_to pull paid",
     bayes.Filter: "belief token",
     counting.Recent: "symbols phase",
     ctw.Trees: "tags nodes visits",

@@ -38,7 +38,9 @@ _DROPPED = r"-learning-explorer-|-learner(-\d+)*-(optimiser-|updates$)"
 def _model(section: Config) -> Config:
     members = {"members": list(map(_model, section["members"]))} if "members" in section else {}
     # Only a transformer has heads, and none had a summary.
-    added = members | ({"summary": 0} if "head_dim" in section else {})
+    added: Config = members | ({"summary": 0} if "head_dim" in section else {})
+    if "templates" in section:  # PURR-PUSS had one weight for both
+        added["unseen"] = section["prior"]
     return {key: value for key, value in section.items() if key not in _OF_THE_LEARNER} | added
 
 

@@ -27,6 +27,14 @@ class Objective(struct.PyTreeNode):
         bound = jnp.array([jnp.abs(jnp.asarray(t)).max() for t in self.utilities.values()]).sum()
         return jnp.where(bound > 0, bound, 1.0)
 
+    @property
+    def value_range(self) -> tuple[Array, Array]:
+        """The least and the most that any future can be worth, whether or not it ends."""
+        tables = list(map(jnp.asarray, self.utilities.values()))
+        least, most = (sum(bound(table) for table in tables) for bound in (jnp.min, jnp.max))
+        horizon = 1 / (1 - self.discount)
+        return jnp.minimum(least, 0) * horizon, jnp.maximum(most, 0) * horizon
+
     def of_cycle(self, codes: dict[str, Array]) -> Float[Array, "*batch"]:
         return jnp.asarray(sum(jnp.asarray(t)[codes[name]] for name, t in self.utilities.items()))
 

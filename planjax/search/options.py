@@ -37,13 +37,18 @@ class Search(struct.PyTreeNode):
     floor: Floor = 0.01  # an input bit this unlikely is not a worst or best case
     trust: Probability | None = None  # in a subtree's value against a leaf's; None asks the model
     # In units of the evaluator's error: the advantage that makes an output e times likelier.
-    temperature: NonNegative = 0.3
+    temperature: NonNegative | None = None
     support: BelowOne | None = None  # of its uniform share, that the model must give an output bit
 
     @property
     def self_predicting(self) -> bool:
         """Whether predictions of the agent's own outputs steer the search."""
         return self.priority in ("predicted", "levin")
+
+    def softness(self, layout: Layout) -> float:
+        """The temperature. Among real numbers, outputs lead to states whose values err alike."""
+        smooth = layout.frame is not None and layout.frame.has_reals
+        return (0.05 if smooth else 0.3) if self.temperature is None else self.temperature
 
     def budget(self, layout: Layout) -> int:
         """The most nodes. By default there are fewer where each must predict a frame."""

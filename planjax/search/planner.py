@@ -69,6 +69,13 @@ class Planner(struct.PyTreeNode):
         options: Any = {"risk": search.risk, "floor": search.floor, "support": search.support}
         return back_up(self.model.layout, token, p_one, values, keep=keep, **options)
 
+    def luck(self, token: Token, p_one: Array, to_come: Array, outcome: Array) -> Array:
+        """How much more each outcome is worth than was expected, given the outputs of `outcome`."""
+        layout, values = self.model.layout, self.outcome_values(token, to_come, 0.0)
+        given = outcome[..., None] >> bittree.prefix_levels(layout.width) & 1
+        odds = bittree.outcome_probabilities(jnp.where(layout.is_output(token), given, p_one))
+        return values - (odds * values).sum(-1, keepdims=True)
+
     def choice_values(self, nodes: Tree, bits: int) -> Array:
         """The value of each setting of some nodes' output `bits`; -inf if it may not be chosen."""
         zero, one = choices(
@@ -202,7 +209,7 @@ class Planner(struct.PyTreeNode):
             odds = tied * uniform
             root = self.situation(token, self.model.predict(params, context), mean_utility)
             error = jnp.asarray(as_evaluator(self.evaluator).error(root))
-            softness = search.temperature * error[..., None]
+            softness = search.softness(layout) * error[..., None]
             prior = expected + search.mix * (uniform - expected)
             prior = prior if search.self_predicting else uniform
             advantage = values - values.max(-1, keepdims=True)

@@ -1,6 +1,16 @@
 """The stream of bits: fields, chunks, and the codes of observations, actions and rewards."""
 
-from planjax.stream.fields import COMPONENT, FORGET, FRAME, JUDGEMENT, SPAN, End, Field, Token
+from planjax.stream.fields import (
+    COMPONENT,
+    FORGET,
+    FRAME,
+    JUDGEMENT,
+    SCRATCH,
+    SPAN,
+    End,
+    Field,
+    Token,
+)
 from planjax.stream.frames import Frame, Part
 from planjax.stream.layout import ChunkBits, Layout
 
@@ -9,6 +19,7 @@ __all__ = [
     "FORGET",
     "FRAME",
     "JUDGEMENT",
+    "SCRATCH",
     "SPAN",
     "ChunkBits",
     "End",

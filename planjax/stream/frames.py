@@ -100,6 +100,10 @@ class Frame:
         return sum(part.count for part in self.parts)
 
     @property
+    def has_reals(self) -> bool:
+        return any(part.kind == "real" for part in self.parts)
+
+    @property
     def masked(self) -> bool:
         """Whether its last numbers say which actions are legal."""
         return self.parts[-1].name == LEGAL

@@ -35,6 +35,21 @@ def deep_sea(size: Annotated[int, Ge(2), Le(64)] = 14, seed: Count = 0) -> Tabul
     )
 
 
+def echo() -> Tabular:
+    """Each cycle shows a random bit, and every action must repeat the last bit but one.
+
+    Right pays 1, and wrong -1. No action is free to serve as a note.
+    """
+
+    def shown(last: int, reward: float = 0.0) -> list[Branch]:
+        return [Branch(0.5, (last, bit), (bit,), reward) for bit in (0, 1)]
+
+    def rules(bits: tuple[int, int], action: int) -> list[Branch]:
+        return shown(bits[1], 1.0 if action == bits[0] else -1.0)
+
+    return Tabular(shown(0), rules, actions=2, observations=(2,), random_score=0.0, best_score=1.0)
+
+
 def gambles() -> Tabular:
     """Three bets: one with the best worst case, one the best mean, and one the best best case."""
     bets = {"safe": {1: 1.0}, "fair": {0: 0.5, 4: 0.5}, "long shot": {-1: 0.85, 10: 0.15}}

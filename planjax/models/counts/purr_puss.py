@@ -57,12 +57,14 @@ class PurrPuss(Counting):
     rows: Positive = static(1024)  # contexts for each template
     slots: Positive = static(12)  # associations for each context and choice of outputs
     sweeps: Count = static(4)  # of leakback, in each round of learning
-    prior: Annotated[float, Gt(0)] = (
-        4.0  # the weight, in counts, of the earlier templates' estimate
-    )
+    # Weights, in counts: of the earlier templates' estimate, and of the uniform one before them.
+    # The search would take much weight on what has never happened for a short cut.
+    prior: Annotated[float, Gt(0)] = 4.0
+    unseen: Annotated[float, Gt(0)] = 0.05
 
     has_values: ClassVar[bool] = True
     leaks_back: ClassVar[bool] = True
+    explores_for: ClassVar[float] = 0.7  # it knows nothing of what it has not tried
 
     def __post_init__(self) -> None:
         known = [*_STANDARD, *(field.name for field in self.layout.fields)]
@@ -129,8 +131,9 @@ class PurrPuss(Counting):
         bits = jnp.where(layout.is_output(token), bittree.by_bit(chosen), bittree.by_bit(count))
         one = layout.uniform(token)
         odds = jnp.stack([1 - one, one])
-        for own in bits.swapaxes(0, 1):
-            odds = (own + self.prior * odds) / (own.sum(0) + self.prior)
+        for index, own in enumerate(bits.swapaxes(0, 1)):
+            weight = self.prior if index else self.unseen
+            odds = (own + weight * odds) / (own.sum(0) + weight)
         strongest = jnp.where(count > 0, worth / count, -jnp.inf).max(0)
         values = jnp.where(count.any(0), strongest, params.typical)
         odds = jnp.log(odds.clip(1e-30))

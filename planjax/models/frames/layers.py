@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from planjax.models.frames import distributions
+from planjax.models.frames import distributions, steadiness
 from planjax.models.frames.distributions import Numbers, Outputs
 from planjax.models.head import normalise
 from planjax.stream import Frame, Part
@@ -132,8 +132,22 @@ class Encoder(nn.Module):
                 )
                 x += self.param(f"threshold{index}", nn.initializers.zeros, (_READ, 1, 1, 1))
                 x = nn.relu(normalise(x.reshape(-1, len(numbers)), axis=0))
+            else:
+                turnover = self.param(f"turnover{index}", nn.initializers.zeros, (len(x),))
+                x *= steadiness.gains(turnover)[:, None]
             total += _Dense(self.width, use_bias=False, name=f"read{index}")(x)
         return nn.relu(normalise(total.T))
+
+    def steadiness(self, frames: Float[Array, "batch time numbers"]) -> tuple[Array, Array]:
+        """The loss by which consecutive frames teach it what is noise, and the gain on that."""
+        loss, faintness = jnp.zeros(()), jnp.ones(())
+        each = _features(self.frame, split(self.frame, jax.lax.collapse(frames, 0, 2)))
+        for index, x in enumerate(each):
+            if x.ndim == 2:
+                turnover = self.get_variable("params", f"turnover{index}")
+                loss += steadiness.loss(turnover, x.reshape(-1, *frames.shape[:2]))
+                faintness = jnp.minimum(faintness, steadiness.faintness(turnover))
+        return loss, faintness
 
 
 class Decoder(nn.Module):
