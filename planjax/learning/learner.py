@@ -16,7 +16,7 @@ from planjax.learning.targets import ValueStats
 from planjax.models.network import Carry, Network, Params, Variables
 from planjax.models.protocol import Cursor, Round, Window
 from planjax.settings import BelowOne, NonNegative, Positive, Probability, static
-from planjax.stream import SCRATCH
+from planjax.stream import SCRATCH, Layout
 
 _LOSSES = ("inputs", "outputs", "frame", "values")
 _SCARCE, _AMPLE = 500, 5000  # cycles
@@ -63,13 +63,15 @@ class State(NamedTuple):
 class Learner(struct.PyTreeNode):
     """On the command line, these are keys of `model`."""
 
-    batch_tokens: Positive | None = static(None)  # None derives these two from the layout
+    # None derives these four from the layout.
+    batch_tokens: Positive | None = static(None)
     learning_rate: NonNegative | None = None
+    value_weight: NonNegative | None = None
+    trace: Probability | None = None  # lambda, per cycle
+
     weight_decay: NonNegative = 0.1
     averaging: BelowOne = 0.97  # per update, of the weights that act
     reward_weight: NonNegative = 8.0  # on the reward's bits in the end; other inputs have 1
-    value_weight: NonNegative = 2.0
-    trace: Probability | None = None  # lambda, per cycle; None derives it from the layout
     query_decay: NonNegative = 1.0  # more weight decay, for attention by content
     # While experience is scarce: more weight decay, and more again for the layers that carry
     # anything from earlier tokens.
@@ -92,17 +94,23 @@ class Learner(struct.PyTreeNode):
         )
         return network.fold(variables, offset=zero, unit=1.0), state
 
-    def _usual_tokens(self, network: Network) -> int:
-        return self.batch_tokens or (200 if network.layout.frame is None else 128)
+    def _setting(self, name: str, layout: Layout) -> Any:
+        if (given := getattr(self, name)) is not None:
+            return given
+        usual = {"batch_tokens": 200, "learning_rate": 6e-3, "value_weight": 2.0}
+        if layout.frame is not None:
+            rate = 1.5e-3 if layout.frame.has_reals else 3e-3
+            usual = {"batch_tokens": 128, "learning_rate": rate, "value_weight": 1.0}
+        return (usual | {"trace": 0.95 if SCRATCH in layout else 0.65})[name]
 
     def update_cost(self, network: Network) -> float:
         """A batch's size over the usual. Long windows make it larger, so that it holds a few."""
-        wanted = _FEWEST_WINDOWS * network.window[0] / self._usual_tokens(network)
+        wanted = _FEWEST_WINDOWS * network.window[0] / self._setting("batch_tokens", network.layout)
         return 1.0 if self.batch_tokens else max(wanted, 1.0)
 
     def _windows(self, network: Network) -> int:
         """In a batch."""
-        tokens = self._usual_tokens(network) * self.update_cost(network)
+        tokens = self._setting("batch_tokens", network.layout) * self.update_cost(network)
         return max(1, round(tokens / (network.window[0] * network.layout.chunks)))
 
     def _reach(self, window: Window, fear: Overfitting, key: PRNGKeyArray) -> Array:
@@ -131,7 +139,7 @@ class Learner(struct.PyTreeNode):
             found["frame"], posterior = losses.frame_loss(network, params, prediction, window)
         error = jnp.zeros(())
         if round_.needs_values:
-            trace = (0.95 if SCRATCH in layout else 0.65) if self.trace is None else self.trace
+            trace = self._setting("trace", layout)
             values, target, counted = targets.values_and_targets(
                 layout, round_, prediction, window, posterior=posterior, trace=trace
             )
@@ -141,7 +149,7 @@ class Learner(struct.PyTreeNode):
         return state._replace(
             stats=stats,
             fit=state.fit + (fit - state.fit) * jnp.maximum(0.05, 1 / (1 + state.updates)),
-            losses=found | {"values": self.value_weight * error},
+            losses=found | {"values": self._setting("value_weight", layout) * error},
             walk=Walk(cursor, carry),
         )
 
@@ -164,10 +172,8 @@ class Learner(struct.PyTreeNode):
     ) -> tuple[Params, State, Float[Array, ""]]:
         """Take the round's updates, and average them into `params`. Returns the mean loss too."""
         flat, unravel = ravel_pytree(state.variables)
-        weight_decay, rate = self._weight_decay(network, state, round_), self.learning_rate
-        if rate is None:
-            frame = network.layout.frame
-            rate = 6e-3 if frame is None else 1.5e-3 if frame.has_reals else 3e-3
+        weight_decay = self._weight_decay(network, state, round_)
+        rate = self._setting("learning_rate", network.layout)
 
         def total(variables: Variables, state: State, key: PRNGKeyArray) -> tuple[Array, Any]:
             state = self.losses(network, variables, state, round_, key)

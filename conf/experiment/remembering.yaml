@@ -1,0 +1,21 @@
+# @package _global_
+# Does the agent remember with no more than a budget, and can it keep notes?
+seeds: 5
+train:
+  cycles: 20000
+eval:
+  curve_cycles: 1000
+log:
+  intervals: 1
+
+cases:
+  recall_span: {env: recall, control: span}
+  t_maze_off: {env: t_maze}
+  echo_scratch: {env: echo, control: scratch, model.context: 1, model.summary: 0}
+  echo_off: {env: echo, model.context: 1, model.summary: 0}
+
+hydra:
+  mode: MULTIRUN
+  sweeper:
+    params:
+      case: recall_span,t_maze_off,echo_scratch,echo_off
