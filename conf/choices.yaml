@@ -4,7 +4,7 @@ env:
   cheese_maze: {_target_: planjax.envs.cheese_maze}
   dark_room: {_target_: planjax.envs.DarkRoom}
   deep_sea: {_target_: planjax.envs.deep_sea}
-  echo: {_target_: planjax.envs.echo}
+  relay: {_target_: planjax.envs.relay}
   extended_tiger: {_target_: planjax.envs.extended_tiger}
   gambles: {_target_: planjax.envs.gambles}
   grid_4x4: {_target_: planjax.envs.grid_4x4}
@@ -37,5 +37,5 @@ control:
 
 search:
   default: {}
-  paper: {wave: 1, cutoff: 0.001, mix: 0.0, floor: 0.0}  # strict best-first, with no uniform mix
+  paper: {wave: 1, cutoff: 0.001, mix: 0.0, floor: 0.0, temperature: 0.0}  # strict best-first
   prediction: {nodes: 0}  # no search: sample the outputs that the model expects

@@ -50,7 +50,7 @@ TASKS = {
         _gymnax("MemoryChain-bsuite", 200_000, "env.options={memory_length:60} model.context=64"),
         0.25,
     ),
-    "scratch": Task("env=echo control=scratch model.context=1 model.summary=0", 0.95),
+    "scratch": Task("env=relay control=scratch model.context=1 model.summary=0", 0.95),
     # Sparse reward
     "maze": Task("env=maze train.cycles=10000", 0.097),
     "deep_sea": Task("env=deep_sea env.size=10 train.cycles=20000 eval.cycles=16", 0.9),

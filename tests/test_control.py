@@ -1,3 +1,5 @@
+import itertools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -9,17 +11,11 @@ from planjax.learning.replay import Replay, ReplayBuffer
 from planjax.training import rollouts
 from tests.commands import ONE_LANE, slow
 
-# The evidence is faint, and a prior against memorising would hide it.
-FAINT = {"weight_decay": 0.1, "early_decay": 0.0, "memory_decay": 0.0, "context_dropout": 0.0}
-
 
 @pytest.mark.slow
 def test_attention_is_bought_when_it_is_worth_its_price_and_only_then():
     env = envs.Recall(distance=4, rate=0.2)
-    model = Transformer(
-        env.spec.layout(), width=32, layers=1, context=6, learner=planjax.Learner(**FAINT)
-    )
-    training = Training(cycles=12_000, explore_share=1.0, explore_end=0.5)
+    model, training = Transformer(env.spec.layout(), summary=0), Training(cycles=12_000)
 
     def result(price):
         """The median of three seeds, since finding the bit that matters takes some luck."""
@@ -34,6 +30,26 @@ def test_attention_is_bought_when_it_is_worth_its_price_and_only_then():
     assert cheap["price"] == pytest.approx(0.2 * cheap["control_on"])
     assert dear["control_on"] == 0
     assert dear["eval_reward"] == pytest.approx(0, abs=0.03)
+
+
+@pytest.mark.slow
+def test_notes_solve_what_one_cycle_of_context_cannot():
+    env = envs.relay()
+    model, training = Transformer(env.spec.layout(), context=1, summary=0), Training(20_000)
+    agent = Agent.create(env.spec, model, control=control.Scratch(), training=training)
+    trained = planjax.train(env, agent, seeds=range(3), evaluation=Evaluation(1000), intervals=0)
+    assert np.median([seed["eval_reward"] for seed in trained.seeds]) > 0.95
+
+
+def test_no_policy_that_sees_one_cycle_earns_over_a_half_in_relay():
+    """All 256 of them, each a table from the last action, reward and bit to the next action."""
+    tables, bits = np.arange(256), np.random.default_rng(0).integers(2, size=20_000)
+    action, right, earned = np.zeros((3, 256), int)
+    for before, shown in itertools.pairwise(bits):
+        action = tables >> (4 * action + 2 * right + shown) & 1
+        right = 1 * (action == before)
+        earned += 2 * right - 1
+    assert 0.2 < earned.max() / len(bits) < 0.52
 
 
 @pytest.mark.parametrize(

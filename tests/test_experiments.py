@@ -19,9 +19,11 @@ from tests.commands import COUNTS
 
 # isort: split
 import baseline
+import bsuite
 import calibration
 import delusion
 import durability
+import lookahead
 import mixture
 import panel
 import timing
@@ -154,3 +156,19 @@ def test_a_baseline_is_tuned_on_a_seed_of_its_own_and_resumes(run):
     (row,) = pd.read_csv(run.parent / store.REFERENCES).drop(columns="seconds").to_dict("records")
     expected = {"label": "toy", "env": "maze_1d", "cycles": 64, "seed": 0, "learning_rate": 0.01}
     assert row == expected | {"score": 0}
+
+
+def test_bsuite_scores_count_the_whole_life():
+    curve = pd.DataFrame({"cycles": [10, 30, 100], "train_return": [np.nan, -1, 1]})
+    assert bsuite.running_return(curve).iloc[-1] == pytest.approx((70 - 20) / 90)
+    life = pd.DataFrame({"lane": [0, 1] * 10, "reward": range(20), "terminated": [0, 1] * 10})
+    assert bsuite.last_rewards(life) == 18
+
+
+def test_search_is_worse_or_better_only_beyond_the_noise():
+    def scores(*each):
+        index = pd.MultiIndex.from_product([[0], [1, 2, 3]], names=["seed", "cycles"])
+        return pd.DataFrame({"score": each, "error": 1.0}, index)
+
+    found = lookahead.compare(scores(0, 0, 9), scores(5, 4, 0))  # the noise is 3 x 1.41
+    assert list(found.values()) == [3, 1, 1, 9, 0]

@@ -207,3 +207,24 @@ def test_a_lane_does_not_depend_on_its_neighbours():
     for lane in range(len(STARTS)):
         alone = decide(subject, table, STARTS[lane : lane + 1]).values
         np.testing.assert_allclose(together[lane], alone[0], rtol=1e-6)
+
+
+def test_outputs_are_drawn_by_prediction_tilted_by_value_over_error():
+    spec, lanes = Spec(actions=3, observations=(), rewards=(0.0, 1.0)), 20_000
+    subject = planner(spec, 8, Search(nodes=1, mix=0.0, temperature=0.5))
+    subject = subject.replace(evaluator=RewardEvaluator(), windfall=0.4)
+    decision = decide(subject, random_table(subject.model.layout, 0), np.zeros(lanes, int))
+    expected = outcome_probabilities(decision.tree.p_one[0, 0], 2)
+    odds = expected * np.exp(decision.values[0] / (0.5 * 0.4))
+    drawn = np.bincount(decision.outcome, minlength=4) / lanes
+    np.testing.assert_allclose(drawn, odds / odds.sum(), atol=0.012)
+
+
+def test_a_windfall_does_not_make_a_shallow_leaf_better_than_a_deep_one():
+    """The mean is all windfall, and no cycle in the tree pays."""
+    subject = planner(COIN, 8, Search(nodes=16)).replace(evaluator=RewardEvaluator(), windfall=2.0)
+    layout = subject.model.layout
+    table, key = jnp.asarray(random_table(layout, 0)), jax.random.PRNGKey(0)
+    decision = subject.decide(table, STARTS, layout.blank(len(STARTS)), key, mean_utility=2.0)
+    horizon = 1 + subject.search.plan(layout).depth
+    np.testing.assert_allclose(decision.values, 0.9**horizon * 2 / (1 - 0.9), rtol=1e-5)

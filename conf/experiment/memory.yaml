@@ -1,5 +1,5 @@
 # @package _global_
-# Can a memory of 8 cycles carry a cue for 100? One layer, so that the window's reach is its length.
+# Can a memory of 8 cycles carry a cue for 100? It has no summary to help.
 defaults:
   - override /env: t_maze
 
@@ -9,7 +9,7 @@ env:
   length: 100
 model:
   width: 32
-  layers: 1
+  summary: 0
   batch_tokens: 800
   weight_decay: 0.05
   reward_weight: 20

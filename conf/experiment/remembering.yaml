@@ -11,11 +11,11 @@ log:
 cases:
   recall_span: {env: recall, control: span}
   t_maze_off: {env: t_maze}
-  echo_scratch: {env: echo, control: scratch, model.context: 1, model.summary: 0}
-  echo_off: {env: echo, model.context: 1, model.summary: 0}
+  relay_scratch: {env: relay, control: scratch, model.context: 1, model.summary: 0}
+  relay_off: {env: relay, model.context: 1, model.summary: 0}
 
 hydra:
   mode: MULTIRUN
   sweeper:
     params:
-      case: recall_span,t_maze_off,echo_scratch,echo_off
+      case: recall_span,t_maze_off,relay_scratch,relay_off

@@ -3,4 +3,3 @@ defaults: [purr_puss, _self_]
 
 templates:
   - timing: [observation]
-prior: 0.5

@@ -17,7 +17,7 @@ from planjax.envs.builtin.dark_room import DarkRoom
 from planjax.envs.builtin.mazes import maze
 from planjax.envs.builtin.memory import Recall, TMaze
 from planjax.envs.builtin.pacman import Pacman
-from planjax.envs.builtin.probes import TwoBoxes, deep_sea, echo, gambles
+from planjax.envs.builtin.probes import TwoBoxes, deep_sea, gambles, relay
 from planjax.envs.builtin.tictactoe import TicTacToe
 from planjax.envs.conformance import check_env
 from planjax.envs.protocol import Env, Spec, Step
@@ -41,7 +41,6 @@ __all__ = [
     "check_env",
     "cheese_maze",
     "deep_sea",
-    "echo",
     "extended_tiger",
     "gambles",
     "grid_4x4",
@@ -50,5 +49,6 @@ __all__ = [
     "maze",
     "maze_1d",
     "pomdp",
+    "relay",
     "tiger",
 ]

@@ -35,7 +35,7 @@ def deep_sea(size: Annotated[int, Ge(2), Le(64)] = 14, seed: Count = 0) -> Tabul
     )
 
 
-def echo() -> Tabular:
+def relay() -> Tabular:
     """Each cycle shows a random bit, and every action must repeat the last bit but one.
 
     Right pays 1, and wrong -1. No action is free to serve as a note.

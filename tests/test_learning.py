@@ -1,0 +1,68 @@
+"""The learner's parts, against closed forms."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from planjax import Agent, Objective, Search, Training, Transformer, envs
+from planjax.agent.explore import Novelty
+from planjax.learning import losses
+from planjax.learning.targets import ValueStats
+from planjax.models import Markov
+from planjax.models.frames import steadiness
+from planjax.training import rollouts
+
+
+def test_the_spread_of_values_ignores_what_they_share():
+    """Otherwise a common output would grow with the unit, and the unit with it."""
+    target, ones = jnp.array([[1001.0, 999.0]]), jnp.ones((1, 2, 1))
+    before = ValueStats(mean=0.0, spread=1.0, error=0.0)
+    _, after = losses.value_loss(
+        target[..., None], ones, ones[..., 0] > 0, target=target, stats=before, unit=3.0
+    )
+    assert after == pytest.approx(before)
+
+
+@pytest.mark.parametrize(("rewards", "bounds"), [((1, 2), (0, 20)), ((-3, 1), (-30, 10))])
+def test_values_are_bounded_by_what_rewards_could_add_up_to(rewards, bounds):
+    objective = Objective({"reward": np.float32(rewards)}, discount=0.9)
+    assert objective.value_range == pytest.approx(bounds)
+
+
+def test_noise_is_read_faintly_only_beside_something_steady():
+    random = np.random.default_rng(0)
+    features = random.normal(size=(41, 64, 9))
+    features[0] = features[0, :, :1]
+    gradient = jax.grad(steadiness.loss)
+    at_zero, at_one = (gradient(jnp.full(41, start), features) for start in (0.0, 1.0))
+    fitted = at_zero / (at_zero - at_one)  # the loss is quadratic
+    np.testing.assert_allclose(steadiness.gains(fitted), [1] + [0.1] * 40, atol=0.03)
+    np.testing.assert_allclose(steadiness.gains(fitted[1:]), 1, atol=0.2)
+
+
+def test_a_longer_context_replays_no_more_tokens_for_each_cycle():
+    def replayed(context):
+        spec = envs.Recall().spec
+        agent = Agent.create(spec, Transformer(spec.layout(), context=context))
+        model, cycles = agent.planner.model, 10**6
+        windows = len(jax.eval_shape(model.init, jax.random.PRNGKey(0))[1].walk.cursor.lane)
+        return windows * model.window[0] * int(Training(cycles).updates(cycles, model)) / cycles
+
+    assert [replayed(context) for context in (8, 64, 1024)] == pytest.approx([50] * 3, rel=0.05)
+
+
+def test_exploration_returns_to_a_best_reward_while_it_is_rare():
+    """The agent never searches, so every treasure after the novelty has gone is the explorer's."""
+    env = envs.deep_sea(size=14)
+    agent = Agent.create(
+        env.spec,
+        Markov(env.spec.layout(), order=0),
+        search=Search(nodes=0),
+        explorer=Novelty(),
+        training=Training(cycles=30_000, history=1024),
+    )
+    train = jax.jit(lambda stretch, state: rollouts.train(env, agent, stretch, state))
+    state, _ = train((0, 2800), jax.jit(lambda: rollouts.init(env, agent, jax.random.PRNGKey(0)))())
+    _, sums = train((2800, 3752), state)
+    assert sums["returns"] / sums["episodes"] > 0.1  # one lane of eight
