@@ -9,7 +9,7 @@ env:
 model:
   context: 72
 train:
-  cycles: 100000
+  cycles: 50000
 eval:
   cycles: 20000
   curve_cycles: 500

@@ -46,9 +46,9 @@ class Search(struct.PyTreeNode):
         return self.priority in ("predicted", "levin")
 
     def softness(self, layout: Layout) -> float:
-        """The temperature. Among real numbers, outputs lead to states whose values err alike."""
-        smooth = layout.frame is not None and layout.frame.has_reals
-        return (0.05 if smooth else 0.3) if self.temperature is None else self.temperature
+        """The temperature. Frames that differ little have values that err alike, so it is lower."""
+        usual = 0.3 if layout.frame is None else 0.05
+        return usual if self.temperature is None else self.temperature
 
     def budget(self, layout: Layout) -> int:
         """The most nodes. By default there are fewer where each must predict a frame."""

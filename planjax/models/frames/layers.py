@@ -144,7 +144,7 @@ class Encoder(nn.Module):
         each = _features(self.frame, split(self.frame, jax.lax.collapse(frames, 0, 2)))
         for index, x in enumerate(each):
             if x.ndim == 2:
-                turnover = self.get_variable("params", f"turnover{index}")
+                turnover: Any = self.get_variable("params", f"turnover{index}")
                 loss += steadiness.loss(turnover, x.reshape(-1, *frames.shape[:2]))
                 faintness = jnp.minimum(faintness, steadiness.faintness(turnover))
         return loss, faintness
