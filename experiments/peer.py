@@ -25,26 +25,28 @@ Read = Callable[[Any, Array, Token], tuple[Any, Prediction]]
 
 
 def _transformer_reader(model: Transformer, params: Any, cache: Any, most: int) -> tuple[Read, Any]:
-    """A node's state is its path's keys and values, newest first.
+    """A node's state is its path's keys and values, newest first, and its summary.
 
     The transformer offers no way to keep nodes apart, so this alone looks into its storage.
     """
     planted = model.plant(params, cache, slots=most - 1, depth=most)
 
-    def read(path: Any, depth: Array, token: Token) -> tuple[Any, Prediction]:
+    def read(state: Any, depth: Array, token: Token) -> tuple[Any, Prediction]:
+        path, summary = state
         # Slot 0 stands for the root and slot 1 takes the new node. Its ancestors follow.
         layers = tuple(jnp.pad(keys, [(0, 0), (2, 0), (0, 0)]) for keys in path)
         line = jnp.where(jnp.arange(most) < depth[:, None] - 1, jnp.arange(most) + 2, 0)
         position = cache.position + depth - 1
-        line, position = (jnp.stack([x, x], axis=1) for x in (line, position))
-        nodes = planted._replace(layers=layers, line=line, position=position)
+        twice = jax.tree.map(lambda x: jnp.stack([x, x], axis=1), (line, position, summary))
+        nodes = type(planted)(layers, *twice)
         new = {"parent": jnp.zeros_like(depth), "depth": depth, "token": token, "real": depth > 0}
         wave = Wave(first=jnp.int32(1), **jax.tree.map(lambda leaf: leaf[:, None], new))
         nodes, prediction = model.expand(params, cache, nodes, wave)
         path = tuple(keys[:, 1:-1] for keys in nodes.layers)
-        return path, jax.tree.map(lambda leaf: leaf[:, 0], prediction)
+        summary = jax.tree.map(lambda leaf: leaf[:, 1], nodes.summary)
+        return (path, summary), jax.tree.map(lambda leaf: leaf[:, 0], prediction)
 
-    return read, planted.layers
+    return read, (planted.layers, cache.summary)
 
 
 class Node(NamedTuple):

@@ -117,7 +117,8 @@ class Network(Predictor):
             for matrix in params.head
         )
         latent = self.layout.frame and features.astype(jnp.float32)
-        return Prediction(logits, values + params.offset, reads, latent, params.error)
+        error = jnp.broadcast_to(params.error, logits.shape[:-1])
+        return Prediction(logits, values + params.offset, reads, latent, error)
 
     # Frames
 

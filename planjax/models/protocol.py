@@ -29,7 +29,7 @@ class Prediction(struct.PyTreeNode):
     values: Float[Array, "*batch outcomes"] | None = None  # discounted utility after each outcome
     keys: Float[Array, "*batch"] | float = 0.0  # history keys read to make this prediction
     latent: Any = None  # in a wide layout, what the model needs to predict the frame that follows
-    error: Float[Array, ""] | float = 0.0  # how far `values` typically are from their targets
+    error: Float[Array, "*batch"] | float = 0.0  # how far `values` typically are from their targets
 
 
 class Wave(NamedTuple):
