@@ -28,9 +28,7 @@ _TILE = 2  # cells of a column that share a patch: more waste products, and fewe
 
 def split(frame: Frame, numbers: Float[Array, "batch numbers"]) -> list[Numbers]:
     each = zip(frame.parts, frame.split(numbers), strict=True)
-    parts = [own.reshape(len(own), -1, part.shape[-1]).T for part, own in each]
-    # Fused into what reads them, these transposes would keep it from being vectorised.
-    return jax.lax.optimization_barrier(parts)
+    return [own.reshape(len(own), -1, part.shape[-1]).T for part, own in each]
 
 
 def join(parts: Sequence[Numbers]) -> Float[Array, "batch numbers"]:
@@ -108,7 +106,7 @@ class _Convolution(nn.Module):
         tiles, spanned = -(-rows // _TILE), (size + _TILE - 1) // _TILE
         padded = jnp.pad(grid, [(0, 0), (half, half + -rows % _TILE), (half, half), (0, 0)])
         padded = padded.reshape(inputs, -1, _TILE, (columns + 2 * half) * batch)
-        padded = jax.lax.optimization_barrier(padded.transpose(2, 0, 1, 3))
+        padded = padded.transpose(2, 0, 1, 3)
         across = [padded[..., at * batch : (at + columns) * batch] for at in range(size)]
         strips = jnp.stack(across, axis=1).reshape(_TILE * size * inputs, -1, columns * batch)
         patches = jnp.concatenate([strips[:, at : at + tiles] for at in range(spanned)])
@@ -183,6 +181,5 @@ class Decoder(nn.Module):
                 cells = self._cells(_few_channels(x, f"channels{index}"), hidden, index)
                 outputs = _unfolded(write(cells), part)
             keep = self.param(f"keep{index}", nn.initializers.zeros, (*each, 1, 1))
-            outputs = outputs.reshape(self.components, *each, -1, len(given))
-            found.append((jax.lax.optimization_barrier(outputs), keep))  # as in `split`
+            found.append((outputs.reshape(self.components, *each, -1, len(given)), keep))
         return found
