@@ -30,6 +30,12 @@ def test_values_are_bounded_by_what_rewards_could_add_up_to(rewards, bounds):
     assert objective.value_range == pytest.approx(bounds)
 
 
+@pytest.mark.parametrize(("often", "windfall"), [(0.1, 0.09), (0.5, 0)])
+def test_only_a_rare_reward_is_a_windfall(often, windfall):
+    objective = Objective({"reward": np.float32([0, 1])})
+    assert objective.windfall(mean=often, excess=often * (1 - often)) == pytest.approx(windfall)
+
+
 def test_noise_is_read_faintly_only_beside_something_steady():
     random = np.random.default_rng(0)
     features = random.normal(size=(41, 64, 9))

@@ -136,17 +136,17 @@ class Agent(struct.PyTreeNode):
             )
 
     def planner_for(self, weights: Weights) -> Planner:
-        """The planner, with the rewards that have been given codes since it was made.
+        """The planner, with its windfall and the rewards that have been given codes since.
 
-        That is only if it seeks the environment's rewards. Any other objective stands as it is.
+        It takes those only if it seeks the environment's. Any other objective stands as it is.
         """
-        planner, objective = self.planner.replace(windfall=weights.windfall), self.planner.objective
-        if self.codebook is None or weights.codebook is None or "reward" not in objective.utilities:
-            return planner
-        table = jnp.asarray(objective.utilities["reward"])
-        table = jnp.where((table == self.codebook.rewards).all(), weights.codebook.rewards, table)
-        objective = objective.replace(utilities=objective.utilities | {"reward": table})
-        return planner.replace(objective=objective)
+        objective = self.planner.objective
+        if self.codebook and weights.codebook and "reward" in objective.utilities:
+            table, now = jnp.asarray(objective.utilities["reward"]), weights.codebook.rewards
+            table = jnp.where((table == self.codebook.rewards).all(), now, table)
+            objective = objective.replace(utilities=objective.utilities | {"reward": table})
+        windfall = objective.windfall(mean=weights.mean_utility, excess=weights.excess)
+        return self.planner.replace(objective=objective, windfall=windfall)
 
     def open(self, weights: Weights, lanes: int) -> AgentState:
         """An agent that acts on `weights` in fresh lanes and learns nothing."""
@@ -287,9 +287,9 @@ class Agent(struct.PyTreeNode):
 
         nats = surprise.chunk_inputs * np.log(2) / self.layout.chunks
         mean = moved(weights.mean_utility, surprise.utility)
-        windfall = moved(jnp.asarray(weights.windfall), jnp.maximum(surprise.utility - mean, 0))
+        excess = moved(jnp.asarray(weights.excess), jnp.maximum(surprise.utility - mean, 0))
         return AgentState(
-            weights._replace(mean_utility=mean, windfall=windfall),
+            weights._replace(mean_utility=mean, excess=excess),
             lanes,
             learning._replace(surprise=moved(learning.surprise, nats)),
         )

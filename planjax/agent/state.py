@@ -16,7 +16,7 @@ class Weights(NamedTuple):
     params: Params
     mean_utility: Float[Array, ""]
     codebook: Codebook | None = None  # None if the spec lists every reward
-    windfall: Float[Array, ""] | float = 0.0  # the mean of what cycles earn above `mean_utility`
+    excess: Float[Array, ""] | float = 0.0  # the mean of what cycles earn above `mean_utility`
 
 
 class Lanes(NamedTuple):

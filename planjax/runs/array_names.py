@@ -27,7 +27,7 @@ _PARTS = {
     TrainState: "rollout key",
     Rollout: "agent envs episode_return",
     AgentState: "weights lanes learning",
-    Weights: "params mean_utility codebook windfall",
+    Weights: "params mean_utility codebook excess",
     Codebook: "rewards used error",
     Lanes: "context token",
     Token: "chunks phase reset frame",

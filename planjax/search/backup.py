@@ -14,6 +14,8 @@ from planjax.stream import End, Layout, Token, bittree
 Risk = Annotated[float, Ge(-1), Le(1)]
 Floor = Annotated[float, Ge(0), Lt(0.5)]
 
+_RARE, _COMMON = 0.15, 0.2  # shares of cycles
+
 
 class Objective(struct.PyTreeNode):
     """What each code of some fields is worth, and how much less the next cycle counts."""
@@ -34,6 +36,15 @@ class Objective(struct.PyTreeNode):
         least, most = (sum(bound(table) for table in tables) for bound in (jnp.min, jnp.max))
         horizon = 1 / (1 - self.discount)
         return jnp.minimum(least, 0) * horizon, jnp.maximum(most, 0) * horizon
+
+    def windfall(self, *, mean: ArrayLike, excess: ArrayLike) -> Float[Array, ""]:
+        """The part of the mean utility that comes in rare lumps, which a tree may be too short for.
+
+        `excess` is the mean of what cycles earn above the `mean`.
+        """
+        most = self.value_range[1] * (1 - self.discount)
+        often = excess / jnp.maximum(most - mean, 1e-9)  # would the largest utility have to come
+        return excess * jnp.clip((_COMMON - often) / (_COMMON - _RARE), 0, 1)
 
     def of_cycle(self, codes: dict[str, Array]) -> Float[Array, "*batch"]:
         return jnp.asarray(sum(jnp.asarray(t)[codes[name]] for name, t in self.utilities.items()))

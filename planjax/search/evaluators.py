@@ -21,7 +21,7 @@ class Situation(NamedTuple):
     prediction: Prediction
     discount: ArrayLike
     mean_utility: ArrayLike  # per cycle, lately
-    windfall: ArrayLike = 0.0  # how much of that mean comes from cycles that earn more than it
+    windfall: ArrayLike = 0.0  # how much of that mean comes in rare lumps
     ahead: ArrayLike = 0.0  # cycles from each node to the deepest that the search could reach
 
 
