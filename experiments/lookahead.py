@@ -28,7 +28,7 @@ def _scores(rows: pd.DataFrame) -> pd.DataFrame:
 
 def compare(search: pd.DataFrame, rival: pd.DataFrame) -> dict[str, Any]:
     """Each has a `score` and its `error`, by seed and cycles."""
-    both = search.join(rival, how="inner", rsuffix="_rival")
+    both = search.join(rival.add_suffix("_rival"), how="inner")
     lead = both["score"] - both["score_rival"]
     noise = ERRORS * np.hypot(both["error"], both["error_rival"])
     last = both.xs(both.index.get_level_values("cycles").max(), level="cycles")

@@ -8,6 +8,7 @@ from planjax.models.protocol import Predictor
 from planjax.settings import Count, NonNegative, Positive, Probability, Share, static
 
 _SHORTEST_PIECE = 256  # cycles; a piece starts without its context
+_EXPLORING = 10_000  # cycles at most in a wide world, where random play soon shows nothing new
 
 
 class Training(struct.PyTreeNode):
@@ -39,7 +40,10 @@ class Training(struct.PyTreeNode):
 
     def exploration(self, lived: ArrayLike, model: Predictor) -> Float[Array, ""]:
         """The share of cycles that explore."""
-        share = model.explores_for if self.explore_share is None else self.explore_share
+        share: ArrayLike | None = self.explore_share
+        if share is None:
+            most = 1.0 if model.layout.frame is None else _EXPLORING / jnp.maximum(self.cycles, 1)
+            share = jnp.minimum(model.explores_for, most)
         fallen = jnp.minimum(self.progress(lived) / share, 1.0)
         return self.explore_start + fallen * (self.explore_end - self.explore_start)
 

@@ -97,11 +97,13 @@ class Learner(struct.PyTreeNode):
     def _setting(self, name: str, layout: Layout) -> Any:
         if (given := getattr(self, name)) is not None:
             return given
-        usual = {"batch_tokens": 200, "learning_rate": 6e-3, "value_weight": 2.0}
-        if layout.frame is not None:
-            rate = 1.5e-3 if layout.frame.has_reals else 3e-3
-            usual = {"batch_tokens": 128, "learning_rate": rate, "value_weight": 1.0}
-        return (usual | {"trace": 0.95 if SCRATCH in layout else 0.65})[name]
+        wide, real = layout.frame is not None, layout.frame is not None and layout.frame.has_reals
+        return {
+            "batch_tokens": 128 if wide else 200,
+            "learning_rate": 1.5e-3 if real else 3e-3 if wide else 6e-3,
+            "value_weight": 1.0 if real else 2.0,
+            "trace": 0.95 if SCRATCH in layout else 0.65,
+        }[name]
 
     def update_cost(self, network: Network) -> float:
         """A batch's size over the usual. Long windows make it larger, so that it holds a few."""
