@@ -136,7 +136,7 @@ def test_threading_events_span_pauses():
 @pytest.mark.parametrize(("kind", "chance"), [("choice", 1 / 31), ("replacement", 1)])
 def test_a_replacement_association_keeps_only_the_latest_event(kind, chance):
     spec = scoring.plain(4)
-    model = PurrPuss(spec.layout(), (Template(kind=kind),), rows=4, prior=1e-4)
+    model = PurrPuss(spec.layout(), (Template(kind=kind),), rows=4, unseen=1e-4)
     assert 2 ** -learn(model, spec, [1] * 30 + [2, 2])[1][-1] == pytest.approx(chance, rel=0.01)
 
 

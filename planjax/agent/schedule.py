@@ -38,13 +38,17 @@ class Training(struct.PyTreeNode):
         least = self.least_updates * (each > 0) / jnp.maximum(self.cycles, 1)
         return (jnp.maximum(each, least) * lived).astype(jnp.int32)
 
+    def falling(self, model: Predictor) -> ArrayLike:
+        """The share of training over which exploration falls."""
+        if self.explore_share is not None:
+            return self.explore_share
+        if model.layout.frame is None:
+            return model.explores_for
+        return jnp.minimum(model.explores_for, _EXPLORING / jnp.maximum(self.cycles, 1))
+
     def exploration(self, lived: ArrayLike, model: Predictor) -> Float[Array, ""]:
         """The share of cycles that explore."""
-        share: ArrayLike | None = self.explore_share
-        if share is None:
-            most = 1.0 if model.layout.frame is None else _EXPLORING / jnp.maximum(self.cycles, 1)
-            share = jnp.minimum(model.explores_for, most)
-        fallen = jnp.minimum(self.progress(lived) / share, 1.0)
+        fallen = jnp.minimum(self.progress(lived) / self.falling(model), 1.0)
         return self.explore_start + fallen * (self.explore_end - self.explore_start)
 
     def piece(self, recorded: int) -> int:

@@ -1,14 +1,13 @@
 """Making a stored run longer: `planjax run RUN train.cycles=N`."""
 
-from planjax.runs import store
+import numpy as np
+
+from planjax.runs import schema, store
 from planjax.runs.config import RunConfig
 from planjax.runs.monitor import say
 from planjax.runs.store import Run
 
 EARLIER = "extended_from"  # in `run.json`: the lengths that a run had before
-
-# Settings that are shares of `train.cycles`, and that would make the agent play worse again.
-_SHARES = ("explore_share", "open_share")
 
 
 def length(run: Run) -> int:
@@ -23,7 +22,11 @@ def extended(config: RunConfig, old: int, new: int) -> RunConfig:
     """A config made longer, whose exploration still falls over the cycles that it did."""
     if new <= old:
         return config
-    shares = {name: getattr(config.train, name) * old / new for name in _SHARES if old}
+    before = config.train.replace(cycles=old)
+    # These are shares of `train.cycles`, and would make the agent play worse again.
+    falling = np.asarray(before.falling(schema.build(config).agent.planner.model)).item()
+    shares = {"explore_share": falling, "open_share": before.open_share}
+    shares = {name: share * old / new for name, share in shares.items() if old}
     return config.replace(train=config.train.replace(cycles=new, **shares))
 
 
