@@ -86,6 +86,7 @@ def test_no_context_crosses_the_lanes_of_a_scored_recording():
     assert sum(bits.sum() for _, bits in stretches) / 600 == pytest.approx(1, abs=0.02)
 
 
+@pytest.mark.slow
 def test_results_do_not_depend_on_the_users_settings_of_jax():
     def result():
         env = envs.biased_rps()

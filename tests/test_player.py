@@ -190,6 +190,7 @@ class Masked(Scripted):
         return {"action_mask": np.arange(3) != self.time % 3}
 
 
+@pytest.mark.slow
 def test_a_wide_world_with_masks_and_control_outputs():
     space = Dict(grid=Box(0, 1, (3, 3), np.int8), speed=Box(-9, 9, (2,)))
 

@@ -224,6 +224,7 @@ def test_eval_starts_from_the_stored_config(planjax):
     assert snapshot("run") == before
 
 
+@pytest.mark.slow
 def test_eval_refuses_a_value_head_that_was_never_trained(planjax):
     planjax("run", *NETWORK, "evaluator=reward", "out=run")
     assert "never trained" in planjax("eval", "run", "evaluator=value", status=1).err

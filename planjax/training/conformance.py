@@ -49,8 +49,8 @@ def _views(agent: Agent, state: AgentState) -> dict[str, tuple[Any, Any]]:
         wave = Wave(first, parent, everywhere * (depth + 1), tokens, everywhere > 0)
         nodes, imagined = model.expand(params, context, nodes, wave)
         read = jax.vmap(model.advance, (None, 1, 1), 1)(params, read, tokens)
-        lived = jax.vmap(model.predict, (None, 1), 1)(params, read)
-        return (nodes, read, tokens), (shown(imagined), shown(lived))
+        lived = jax.vmap(lambda read: shown(model.predict(params, read)), 1, 1)(read)
+        return (nodes, read, tokens), (shown(imagined), lived)
 
     twice = arrays.take(arrays.with_room((context, token), 1), jnp.zeros((_LANES, 2), jnp.int32))
     nodes = model.plant(params, context, 1 + 2 * _DEPTH, _DEPTH)
