@@ -6,7 +6,8 @@ Each goal pays 1 for every step that ends on one cell. The world is as it was: t
 still throws the agent to a random cell, and the lake is slippery and its holes end the episode.
 A score is the expected discounted return as a share of the optimum's under the true dynamics.
 It is measured as the optimum less the true regret of each action taken, which has the mean of the
-return itself and far less noise. The plain return is stored beside it.
+return itself and far less noise. The plain return is stored beside it. Worlds that are
+already in the file are kept.
 """
 
 import argparse
@@ -25,8 +26,8 @@ from planjax.player import player as playing
 from planjax.runs import store
 
 WORLDS = {
-    "maze": ("env=maze", "env.size=7"),
-    "FrozenLake": ("env=gymnasium", "env.id=FrozenLake-v1"),
+    "maze": ("env=maze", "env.size=7", "train.cycles=10000"),
+    "FrozenLake": ("env=gymnasium", "env.id=FrozenLake-v1", "train.cycles=50000"),
 }
 HORIZON = 100  # steps: FrozenLake's time limit
 GOALS, EPISODES = 11, 8
@@ -130,21 +131,23 @@ def main() -> None:
     parser.add_argument("out", type=Path)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--cycles", type=int, default=10_000)
     parser.add_argument("--runs", type=Path, help="keep the runs here, and reuse them")
     options = parser.parse_args()
-    seeds, result = range(options.seed, options.seed + options.seeds), {"cycles": options.cycles}
+    seeds = range(options.seed, options.seed + options.seeds)
+    result = store.read_mapping(options.out) if options.out.exists() else {}
     with tempfile.TemporaryDirectory() as temporary:
         for name, overrides in WORLDS.items():
+            if name in result:
+                continue
             run = (options.runs or Path(temporary)) / name
-            settings = {"seed": seeds[0], "seeds": len(seeds), "train.cycles": options.cycles}
+            settings = {"seed": seeds[0], "seeds": len(seeds)}
             settings |= {"eval.cycles": 256, "log.intervals": 0, "out": run}
             words = [*overrides, *(f"{key}={value}" for key, value in settings.items())]
             subprocess.run([sys.executable, "-m", "planjax", "run", *words], check=True)
             result[name] = [measure(run, seed) for seed in seeds]
             for row in result[name]:
                 print(name, {key: round(x, 3) for key, x in row.items() if key != "goals"})
-    store.write_json(options.out, result)
+            store.write_json(options.out, result)
 
 
 if __name__ == "__main__":
