@@ -135,6 +135,18 @@ def test_a_new_reward_is_valued_as_the_true_dynamics_say():
     assert player.values()["value"].max() < 12  # it seeks the old goal still
 
 
+def test_an_end_that_is_unlikely_and_was_never_seen_does_not_count_against_a_new_goal():
+    """A network gives every end some probability, and most where the old task never went."""
+
+    def rules(state, action):
+        return [envs.Branch(0.99, 0, (0,)), envs.Branch(0.01, 0, (0,), terminated=action == 1)]
+
+    player = knowing(envs.Tabular([envs.Branch(1, 0, (0,))], rules, actions=2, observations=(2,)))
+    player.reset(0)
+    seeker = player.with_reward(lambda action, seen: 1 + 0.01 * action)
+    assert seeker.values()["value"].tolist() == pytest.approx([20.19, 20.2], abs=1e-3)
+
+
 def test_a_new_reward_counts_on_the_step_that_ends_an_episode():
     def rules(state, action):
         return [envs.Branch(1, 0, (1 + action,), float(action == 0), terminated=action < 2)]

@@ -14,6 +14,7 @@ from planjax.errors import InputError
 from planjax.player import stepping
 from planjax.player.chart import Chart, Places, describe
 from planjax.search import Evaluator, Planner
+from planjax.search.backup import terminal
 from planjax.search.evaluators import Situation
 from planjax.stream import Layout, Token
 
@@ -106,16 +107,19 @@ def seeking(planner: Planner, chart: Chart, reward: Reward, codec: Codec) -> Pla
     onward = _onward(chart, paid + closes * price, discount)
     # The search stops at the chunk that ends an episode, so the rest of its cycle is paid there.
     paid += onward * (over & ~closes)
-    evaluator = GoalEvaluator(
-        places=chart.places,
-        paid=_table(chart, layout, paid),
-        to_come=_table(chart, layout, onward * ~over),
-    )
     # The discount falls after the last field that has a table, which must now close the cycle.
     utilities = {layout.fields[-1].name: np.zeros(1, np.float32)} | prices
+    objective = objective.replace(utilities=utilities)
+    to_come = _table(chart, layout, onward * ~over)
+    # An end that is no link is the model's own doubt. Small as that is, the search would pay for it
+    # with a whole future at every step, and so keep to the old task's ways.
+    at = layout.blank(len(to_come)).replace(phase=chart.places.phase)
+    doubted = np.broadcast_to(terminal(layout, at), to_come.shape).copy()
+    doubted[chart.links.source, chart.links.outcome] = False
+    forgiven = doubted * np.asarray(objective.discount_after(layout, at))[..., None] * to_come
+    evaluator = GoalEvaluator(chart.places, _table(chart, layout, paid) + forgiven, to_come)
     # What the model expects of its own outputs is the old task's policy.
     search = planner.search.replace(
         priority="uniform", nodes=max(planner.search.budget(layout), 1), trust=planner.trust
     )
-    objective = objective.replace(utilities=utilities)
     return planner.replace(objective=objective, evaluator=evaluator, search=search)
