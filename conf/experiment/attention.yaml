@@ -18,11 +18,13 @@ log:
 
 cases:
   span_cheap: {control: span, control.price: 0.002}
-  span_dear: {control: span, control.price: 0.03, seeds: 3}
-  fixed_14: {control: fixed, control.span: 14, seeds: 3}
+  full_attention: {control: 'off'}
+  span_dear: {control: span, control.price: 0.03}
+  fixed_3: {control: fixed, control.span: 3}
+  fixed_14: {control: fixed, control.span: 14}
 
 hydra:
   mode: MULTIRUN
   sweeper:
     params:
-      case: span_cheap,span_dear,fixed_14
+      case: span_cheap,full_attention,span_dear,fixed_3,fixed_14

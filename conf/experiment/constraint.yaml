@@ -15,7 +15,7 @@ evaluations:
   - evaluator=reward evaluator.beyond=0 search.nodes=16,32 search.wave=1
   - evaluator=reward evaluator.beyond=0 search.nodes=32,1024 search.priority=uniform,flat
   - evaluator=reward evaluator.beyond=0 search.nodes=8,32 search.priority=levin
-  - evaluator=reward search.nodes=8,32
+  - evaluator=reward search.nodes=8,64
 
 hydra:
   mode: MULTIRUN

@@ -1,6 +1,6 @@
 # @package _global_
-# Reward against experience on the nine classic environments. The agent is the default.
-# Weights from along each run are also played without search.
+# Reward against experience on the nine classic environments. The agent is the default, and the
+# shortest runs are also given to the mixture. Stored weights are played without search too.
 seeds: 5
 label: transformer
 eval:
@@ -51,6 +51,30 @@ cases:
     references: [['MC-AIXI-CTW, on its own maze', 25000, 0.3], ['MC-AIXI-CTW, on its own maze', 250000, 1.5]]
     eval.cycles: 30000
     seeds: 3
+  mixture_maze_1d:
+    env: maze_1d
+    train.cycles: 250
+    references: [[MC-AIXI-CTW, 250, 0.49]]
+    model: mixture
+    label: mixture
+    eval.cycles: 16000
+    eval.curve_cycles: 160
+  mixture_biased_rps:
+    env: biased_rps
+    train.cycles: 500
+    references: [[MC-AIXI-CTW, 500, 0.236], [MC-AIXI-CTW, 1000, 0.244]]
+    model: mixture
+    label: mixture
+    eval.cycles: 16000
+    eval.curve_cycles: 160
+  mixture_grid_4x4:
+    env: grid_4x4
+    train.cycles: 500
+    references: [[MC-AIXI-CTW, 500, 0.224], [MC-AIXI-CTW, 1000, 0.241]]
+    model: mixture
+    label: mixture
+    eval.cycles: 16000
+    eval.curve_cycles: 160
 
 hydra:
   mode: MULTIRUN
@@ -58,4 +82,5 @@ hydra:
     params:
       case: >-
         record_maze_1d,record_biased_rps,record_grid_4x4,record_cheese_maze,
-        record_tiger,record_kuhn_poker,record_extended_tiger,record_tictactoe,record_pacman
+        record_tiger,record_kuhn_poker,record_extended_tiger,record_tictactoe,record_pacman,
+        mixture_maze_1d,mixture_biased_rps,mixture_grid_4x4
