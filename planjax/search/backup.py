@@ -44,7 +44,7 @@ class Objective(struct.PyTreeNode):
         """
         most = self.value_range[1] * (1 - self.discount)
         often = excess / jnp.maximum(most - mean, 1e-9)  # would the largest utility have to come
-        return excess * jnp.clip((_COMMON - often) / (_COMMON - _RARE), 0, 1)
+        return jnp.clip((_COMMON - often) / (_COMMON - _RARE), 0, 1) * excess
 
     def of_cycle(self, codes: dict[str, Array]) -> Float[Array, "*batch"]:
         return jnp.asarray(sum(jnp.asarray(t)[codes[name]] for name, t in self.utilities.items()))
