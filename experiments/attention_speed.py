@@ -17,6 +17,7 @@ import numpy as np
 import timing
 
 from planjax import Agent, Layout, Prediction, Transformer
+from planjax.agent import rounds
 from planjax.agent.state import AgentState
 from planjax.stream import SPAN
 
@@ -65,7 +66,7 @@ def decisions(agent: Agent, state: AgentState, script: dict[str, jax.Array]) -> 
         return state, choice.decisions[0].effort.keys
 
     def round_(state: AgentState, codes: dict[str, jax.Array]) -> Any:
-        replay = agent.next_round(state, jax.random.PRNGKey(0)).experience
+        replay = rounds.due(agent.planner, agent.training, state, jax.random.PRNGKey(0)).experience
         context = agent.planner.model.refresh(state.weights.params, state.lanes.context, replay)
         return jax.lax.scan(
             cycle, state._replace(lanes=state.lanes._replace(context=context)), codes

@@ -65,8 +65,9 @@ def _marked(agent: Agent) -> Iterator[None]:
 
 def compile_training(env: Env, agent: Agent, device: Any) -> jax.stages.Compiled:
     there = jax.sharding.SingleDeviceSharding(device)
+    most = None if device.platform == "cpu" else agent.training.most_updates(agent.planner.model)
     train = jax.jit(
-        functools.partial(rollouts.train, env),
+        functools.partial(rollouts.train, env, most_updates=most),
         in_shardings=there,
         out_shardings=there,
         donate_argnums=2,

@@ -1,5 +1,6 @@
-"""Indexing of pytrees whose leaves start with a lane axis."""
+"""Indexing, choosing and looping, over pytrees whose leaves start with a lane axis."""
 
+from collections.abc import Callable
 from typing import TypeVar
 
 import jax
@@ -57,3 +58,19 @@ def where(condition: Array, chosen: T, other: T) -> T:
         return jnp.where(jnp.expand_dims(condition, range(condition.ndim, jnp.ndim(a))), a, b)
 
     return jax.tree.map(choose, chosen, other)
+
+
+def repeat(count: Array, body: Callable[[Array, T], T], state: T, *, most: int | None) -> T:
+    """`body(index, state)`, `count` times. Given the `most` that can be, the loop has that length.
+
+    An accelerator waits for the host at every test of a loop whose length it does not know.
+    """
+    if most is None:
+        return jax.lax.fori_loop(0, count, body, state)
+
+    def if_due(index: Array, state: T) -> T:
+        return where(index < count, body(index, state), state)
+
+    if most == 1:  # it may seldom be due, and one wait costs less than the work
+        return jax.lax.cond(anywhere(count > 0), if_due, lambda _, same: same, jnp.int32(0), state)
+    return jax.lax.fori_loop(0, most, if_due, state)

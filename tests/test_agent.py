@@ -1,3 +1,5 @@
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -5,6 +7,7 @@ import pytest
 
 import planjax
 from planjax import Agent, Evaluation, InputError, Search, Spec, Step, Training, Transformer, envs
+from planjax.agent import Random
 from planjax.envs import Branch, Tabular
 from planjax.learning.replay import Replay, ReplayBuffer
 from planjax.models import Markov, oracle
@@ -190,3 +193,19 @@ def test_a_full_history_serves_only_what_it_still_holds():
 def test_the_library_refuses_what_the_command_line_would(options, message):
     with pytest.raises(InputError, match=message):
         Agent.create(envs.tiger().spec, **options)
+
+
+@pytest.mark.parametrize("updates", [0.3, slow(0.05)])
+def test_loops_of_known_length_train_alike(updates):
+    """As on an accelerator. The stretch ends within a round, and the replay has come round."""
+    env = stay_or_leave(1.0)
+    training = Training(64, lanes=2, updates_per_cycle=updates, least_updates=0, history=16)
+    model = Transformer(env.spec.layout(), width=8, heads=1, context=2, summary=0)
+    agent = Agent.create(env.spec, model, search=Search(1), training=training, explorer=Random())
+    start = jax.jit(functools.partial(rollouts.init, env))(agent, jax.random.PRNGKey(0))
+    train = jax.jit(functools.partial(rollouts.train, env), static_argnums=3)
+    most = training.most_updates(agent.planner.model)
+    free, fixed = (train(agent, (0, 22), start, bound) for bound in (None, most))
+    assert fixed[1]["cycles"] == 44
+    assert fixed[0].rollout.agent.learning.learner.updates == int(44 * updates)
+    jax.tree.map(functools.partial(np.testing.assert_allclose, atol=1e-4), fixed, free)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from planjax import Field, InputError, Layout, envs
-from planjax.stream import bittree
+from planjax.stream import bittree, log_loss
 from tests.reference import valid_cycles
 
 
@@ -30,7 +30,7 @@ def test_codes_survive_a_round_trip_and_only_valid_ones_have_probability(seed):
             uniform = jnp.broadcast_to(layout.uniform(token), (len(chunks), layout.outcomes))
             chance *= bittree.outcome_probabilities(uniform)[np.arange(len(chunks)), outcome]
             logits = jax.random.normal(jax.random.PRNGKey(0), (layout.outcomes,)) + 0 * uniform
-            nats += sum(layout.surprise(logits, token, outcome))
+            nats += sum(log_loss.by_role(layout, logits, token, outcome))
             token = layout.push(token, outcome)
         return layout.decode(chunks), chance, nats
 

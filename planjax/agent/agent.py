@@ -1,6 +1,6 @@
 """The agent: three pure functions, `act`, `observe` and `learn`. None calls an environment."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import jax
@@ -10,6 +10,7 @@ from flax import struct
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from planjax import arrays, models, settings
+from planjax.agent import rounds
 from planjax.agent.control import Control, wide_open, with_cost
 from planjax.agent.explore import Explorer, Novelty
 from planjax.agent.schedule import Training
@@ -17,8 +18,8 @@ from planjax.agent.state import AgentState, Lanes, LearningState, Weights
 from planjax.envs.protocol import Spec
 from planjax.errors import InputError
 from planjax.learning import Learner
-from planjax.learning.replay import Replay, ReplayBuffer
-from planjax.models.protocol import Context, Params, Prediction, Predictor, Round
+from planjax.learning.replay import ReplayBuffer
+from planjax.models.protocol import Params, Predictor
 from planjax.numerics import standard_jax
 from planjax.search import (
     Decision,
@@ -30,13 +31,10 @@ from planjax.search import (
     ValueEvaluator,
     as_evaluator,
 )
-from planjax.stream import FORGET, FRAME, JUDGEMENT, Layout, Token
+from planjax.stream import FORGET, FRAME, JUDGEMENT, Layout, Token, log_loss
 from planjax.stream.scales import Codebook
 
 _MEAN_OVER = 1000  # cycles, for the mean utility and the mean surprise
-# The `update_cost` from which some rounds take no update. Rebuilding so long a context after every
-# round would cost its square.
-_RARE_UPDATES = 4
 _SUPPORT = 0.1  # for an agent that has only a recorded history to go on
 
 
@@ -239,11 +237,11 @@ class Agent(struct.PyTreeNode):
 
         def read(lanes: Lanes, outcome: Array) -> tuple[Lanes, Any]:
             prediction = planner.model.predict(weights.params, lanes.context)
-            outputs, inputs = layout.surprise(prediction.logits, lanes.token, outcome)
+            outputs, inputs = log_loss.by_role(layout, prediction.logits, lanes.token, outcome)
             token = layout.push(lanes.token, outcome, reset)
             of_frame = jnp.zeros_like(inputs)
             if frame is not None:
-                joint = layout.component_log_prior(prediction.logits, lanes.token, outcome)
+                joint = -log_loss.by_component(layout, prediction.logits, lanes.token, outcome)
                 joint += planner.model.frame_log_probabilities(
                     weights.params, prediction.latent, token, frame
                 )
@@ -269,10 +267,9 @@ class Agent(struct.PyTreeNode):
             )
             learning = learning._replace(buffer=buffer)
         outputs, inputs, of_frame = (part.sum(0) / np.log(2) for part in nats)
-        surprise = Surprise(
-            outputs, inputs + of_frame, inputs, planner.objective.of_cycle(codes) + added.sum(0)
-        )
-        return AgentState(weights, lanes, learning), surprise
+        utility = planner.objective.of_cycle(codes) + added.sum(0)
+        found = Surprise(outputs, inputs + of_frame, inputs, utility)
+        return AgentState(weights, lanes, learning), found
 
     def tally(
         self, state: AgentState, surprise: Surprise, *, counted: Array, lived: ArrayLike
@@ -295,19 +292,24 @@ class Agent(struct.PyTreeNode):
         )
 
     def observe(
-        self, state: AgentState, codes: Mapping[str, Array], explored: ArrayLike = False
+        self,
+        state: AgentState,
+        codes: Mapping[str, Array],
+        explored: ArrayLike = False,
+        where: Bool[Array, " lanes"] | None = None,
     ) -> tuple[AgentState, Surprise]:
-        """Add a cycle of experience, given the codes of its outputs and inputs, to every lane."""
+        """Add a cycle of experience, given the codes of its outputs and inputs, to the lanes."""
         # No one judges an agent's own cycles, and it goes on as if they were right.
         chunks = self.layout.encode({JUDGEMENT: 1, **with_cost(codes)})
         weight = jnp.where(explored, self.training.explore_weight, 1.0)
         state, surprise = self.read(
-            state, chunks, frame=codes.get(FRAME), reset=False, output_weight=weight
+            state, chunks, frame=codes.get(FRAME), reset=False, output_weight=weight, where=where
         )
         if state.learning is not None:
-            lived = state.learning.cycles + len(chunks)
+            counted = jnp.ones(len(chunks), bool) if where is None else where
+            lived = state.learning.cycles + counted.sum()
             state = state._replace(learning=state.learning._replace(cycles=lived))
-            state = self.tally(state, surprise, counted=jnp.ones(len(chunks), bool), lived=lived)
+            state = self.tally(state, surprise, counted=counted, lived=lived)
         return state, surprise
 
     def observe_reset(
@@ -321,75 +323,11 @@ class Agent(struct.PyTreeNode):
 
     # Learning
 
-    def next_round(self, state: AgentState, key: PRNGKeyArray) -> Round:
-        """The round of learning that is due."""
-        (weights, lanes, learning), training = state, self.training
-        assert learning is not None
-        planner, buffer = self.planner_for(weights), learning.buffer
-
-        def back_up(prediction: Prediction, token: Token) -> Float[Array, "*batch"]:
-            assert prediction.values is not None
-            p_one = self.layout.p_one(prediction.logits, token)
-            return planner.values(token, p_one, prediction.values)[..., 0]
-
-        def luck(prediction: Prediction, token: Token, outcome: Array) -> Array:
-            assert prediction.values is not None
-            p_one = self.layout.p_one(prediction.logits, token)
-            return planner.luck(token, p_one, prediction.values, outcome)
-
-        return Round(
-            key=key,
-            experience=Replay(self.layout, buffer, training.recent, training.recent_replay),
-            fresh=buffer.length - learning.learned,
-            most_fresh=2 * training.steps + 1,  # a reset can follow every step, and opens the lane
-            cycles=training.inherited + jnp.minimum(buffer.length, buffer.capacity).sum(),
-            updates=training.updates(learning.cycles, planner.model) - learning.updates,
-            progress=training.progress(learning.cycles),
-            utility_scale=planner.objective.scale,
-            value_range=planner.objective.value_range,
-            utility=planner.objective.of_cycle,
-            mean_utility=weights.mean_utility,
-            surprise=learning.surprise,
-            discount=planner.objective.discount,
-            context=lanes.context,
-            discounts=lambda token: planner.objective.discount_after(self.layout, token),
-            needs_values=planner.evaluator.needs_values,
-            back_up=back_up,
-            luck=luck,
-        )
-
-    def take(
-        self, state: AgentState, round_: Round, then: Callable[[Params], Params] = lambda p: p
+    def learn(
+        self, state: AgentState, key: PRNGKeyArray, most_updates: int | None = None
     ) -> tuple[AgentState, Float[Array, ""]]:
-        """Learn for a round. If its loss is not finite, keep what was known and learn no more."""
-        (weights, lanes, learning), model = state, self.planner.model
-        assert learning is not None
-        params, learner, loss = model.learn(weights.params, learning.learner, round_)
-        params = then(params)
-        if model.may_diverge:
-            was_healthy = learning.diverged_at < 0
-            healthy = was_healthy & jnp.isfinite(loss)
-            before = weights.params, learning.learner
-            params, learner = arrays.where(healthy, (params, learner), before)
-            diverged_at = jnp.where(was_healthy & ~healthy, learning.cycles, learning.diverged_at)
-            learning = learning._replace(diverged_at=diverged_at)
-        learning = learning._replace(
-            learner=learner,
-            learned=learning.buffer.length,
-            updates=self.training.updates(learning.cycles, model),
-            explorer=self.explorer.learn(self.layout, learning.explorer, round_),
-        )
-
-        def refreshed() -> Context:
-            return model.refresh(params, lanes.context, round_.experience)
-
-        if model.update_cost > _RARE_UPDATES:
-            changed = arrays.anywhere(round_.updates > 0)
-            lanes = lanes._replace(context=jax.lax.cond(changed, refreshed, lambda: lanes.context))
-        else:
-            lanes = lanes._replace(context=refreshed())
-        return AgentState(weights._replace(params=params), lanes, learning), jnp.asarray(loss)
-
-    def learn(self, state: AgentState, key: PRNGKeyArray) -> tuple[AgentState, Float[Array, ""]]:
         """Learn from replay, at least every `training.steps` cycles. Returns the loss too."""
-        return self.take(state, self.next_round(state, key))
+        round_ = rounds.due(
+            self.planner_for(state.weights), self.training, state, key, most_updates
+        )
+        return rounds.take(self.planner.model, self.training, self.explorer, state, round_)

@@ -1,5 +1,7 @@
 """The schedules of learning and exploration."""
 
+import math
+
 import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, ArrayLike, Float
@@ -30,13 +32,20 @@ class Training(struct.PyTreeNode):
     def progress(self, lived: ArrayLike) -> Float[Array, ""]:
         return jnp.minimum(lived / jnp.maximum(self.cycles, 1), 1.0)
 
-    def updates(self, lived: ArrayLike, model: Predictor) -> Array:
-        """The gradient steps that are due after some cycles. With none per cycle, none are."""
+    def _update_rate(self, model: Predictor) -> Float[Array, ""]:
         each = self.updates_per_cycle
         if each is None:  # a frame is dearer to learn from, and teaches more
             each = (0.25 if model.layout.frame is None else 0.125) / model.update_cost
         least = self.least_updates * (each > 0) / jnp.maximum(self.cycles, 1)
-        return (jnp.maximum(each, least) * lived).astype(jnp.int32)
+        return jnp.maximum(each, least)
+
+    def updates(self, lived: ArrayLike, model: Predictor) -> Array:
+        """The gradient steps that are due after some cycles. With none per cycle, none are."""
+        return (self._update_rate(model) * lived).astype(jnp.int32)
+
+    def most_updates(self, model: Predictor) -> int:
+        """In a round. It cannot run under `jit`, where the settings are traced."""
+        return math.ceil(self._update_rate(model) * self.lanes * self.steps)
 
     def falling(self, model: Predictor) -> ArrayLike:
         """The share of training over which exploration falls."""

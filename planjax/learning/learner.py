@@ -141,9 +141,10 @@ class Learner(struct.PyTreeNode):
             found["frame"], posterior = losses.frame_loss(network, params, prediction, window)
         error = jnp.zeros(())
         if round_.needs_values:
-            trace = self._setting("trace", layout)
+            # A model takes any note for a true one, so only real outcomes show up a false one.
+            trace, luck = self._setting("trace", layout), SCRATCH in layout
             values, target, counted = targets.values_and_targets(
-                layout, round_, prediction, window, posterior=posterior, trace=trace
+                layout, round_, prediction, window, posterior=posterior, trace=trace, luck=luck
             )
             error, stats = losses.value_loss(
                 values, posterior, counted, target=target, stats=stats, unit=unit
@@ -199,7 +200,8 @@ class Learner(struct.PyTreeNode):
                 losses=optax.incremental_update(after.losses, state.losses, 1 / (index + 1)),
             )
 
-        state = jax.lax.fori_loop(0, round_.updates, update, state._replace(variables=flat))
+        state = state._replace(variables=flat)
+        state = arrays.repeat(round_.updates, update, state, most=round_.most_updates)
         # The last update's loss was taken before it, so it cannot show that the update went wrong.
         loss = jnp.where(jnp.isfinite(state.variables).all(), sum(state.losses.values()), jnp.nan)
         state = state._replace(variables=unravel(state.variables))

@@ -7,7 +7,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float
 from planjax.learning.targets import ValueStats, following
 from planjax.models.network import Network, Params
 from planjax.models.protocol import Prediction, Window
-from planjax.stream import Layout
+from planjax.stream import Layout, log_loss
 
 Losses = dict[str, Float[Array, ""]]
 
@@ -25,12 +25,14 @@ def chunk_losses(
     (after, counted), token = following(window), window.token
     # A weight that ignores what happened leaves the best prediction the calibrated one.
     weights = jnp.where(layout.is_in("reward", token), reward_weight, 1.0)
-    outputs, inputs = layout.surprise(prediction.logits, token, after.outcome, weights)
+    outputs, inputs = log_loss.by_role(layout, prediction.logits, token, after.outcome, weights)
     found = {
         "inputs": mean(inputs, counted),
         "outputs": mean(after.output_weight * outputs, counted),
     }
-    return found, mean(layout.surprise(prediction.logits, token, after.outcome)[1], counted)
+    return found, mean(
+        log_loss.by_role(layout, prediction.logits, token, after.outcome)[1], counted
+    )
 
 
 def frame_loss(
@@ -52,7 +54,7 @@ def frame_loss(
     given = jax.tree.map(lambda leaf: leaf[:, :-1], given)
     log_likelihood = network.frame_log_probabilities(params, *given)
     log_likelihood = jnp.pad(log_likelihood, [(0, 0), (0, 1), (0, 0)])
-    log_prior = layout.component_log_prior(prediction.logits, token, after.outcome)
+    log_prior = -log_loss.by_component(layout, prediction.logits, token, after.outcome)
     counted &= layout.closes(closing)
     joint = log_prior + log_likelihood
     loss = mean(-jax.nn.logsumexp(joint, axis=-1), counted)

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 from planjax.models.protocol import Prediction, Round, Window
-from planjax.stream import SCRATCH, Layout
+from planjax.stream import Layout
 
 # How much of the way each update moves the mean and the spread, and how many spreads make a unit.
 _CENTRING, _SPREADING, _SPREADS = 0.25, 0.01, 3.0
@@ -69,10 +69,14 @@ def values_and_targets(
     *,
     posterior: Float[Array, "batch time components"],
     trace: float,
+    luck: bool,
 ) -> tuple[
     Float[Array, "batch time components"], Float[Array, "batch time"], Bool[Array, "batch time"]
 ]:
-    """The head's values of the outcomes that followed, their target, and where there is one."""
+    """The head's values of the outcomes that followed, their target, and where there is one.
+
+    With `luck`, the target also passes back how much better than expected each outcome was.
+    """
     assert prediction.values is not None
     token, (after, follows) = window.token, following(window)
     outcomes, counted = layout.variants(token, after.outcome), ~layout.terminated(after.token)
@@ -82,8 +86,7 @@ def values_and_targets(
         return (posterior * jnp.take_along_axis(each, outcomes, axis=-1)).sum(-1)
 
     backed_up = round_.back_up(fixed, token)
-    if SCRATCH in layout:
-        # A model takes any note for a true one, so only real outcomes show up a false one.
+    if luck:
         backed_up += share * of_outcome(round_.luck(fixed, token, after.outcome))
     target = lambda_returns(
         backed_up=backed_up,

@@ -12,7 +12,7 @@ from planjax import arrays
 from planjax.errors import InputError
 from planjax.models.protocol import Experience, Prediction, Predictor, Round, Wave
 from planjax.settings import Positive
-from planjax.stream import Token, bittree
+from planjax.stream import Token, bittree, log_loss
 
 _LEAST = 1e-4  # of the weight, so that no member's misplaced certainty costs more than 13 bits
 
@@ -99,7 +99,7 @@ class Mixture(Predictor):
     def advance(self, params: Params, context: Context, token: Token) -> Context:
         each = self._each(params.members, context.members)
         losses = [
-            self.layout.bit_losses(member.predict(*own).logits, context.token, token.outcome)
+            log_loss.by_bit(self.layout, member.predict(*own).logits, context.token, token.outcome)
             for member, *own in each
         ]
         here = (token.phase[:, None] == np.arange(self.layout.chunks)) & ~token.reset[:, None]

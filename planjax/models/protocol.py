@@ -91,6 +91,7 @@ class Round(NamedTuple):
     most_fresh: int  # a static bound on `fresh`
     cycles: Int[Array, ""]  # that there are to learn from, over all lanes
     updates: Int[Array, ""]  # gradient steps due, for a model that takes them
+    most_updates: int | None  # a static bound on them, where loops must have a known length
     progress: Float[Array, ""]  # the share of training that has passed
     utility_scale: Float[Array, ""]  # the size of the largest utility of one cycle
     value_range: tuple[Array, Array]  # that no future's discounted utility can leave

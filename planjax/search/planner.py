@@ -69,9 +69,17 @@ class Planner(struct.PyTreeNode):
         options: Any = {"risk": search.risk, "floor": search.floor, "support": search.support}
         return back_up(self.model.layout, token, p_one, values, keep=keep, **options)
 
-    def luck(self, token: Token, p_one: Array, to_come: Array, outcome: Array) -> Array:
+    def back_up(self, prediction: Prediction, token: Token) -> Float[Array, "*batch"]:
+        """The value of a prediction's own position, by a backup through one chunk."""
+        assert prediction.values is not None
+        p_one = self.model.layout.p_one(prediction.logits, token)
+        return self.values(token, p_one, prediction.values)[..., 0]
+
+    def luck(self, prediction: Prediction, token: Token, outcome: Array) -> Array:
         """How much more each outcome is worth than was expected, given the outputs of `outcome`."""
-        layout, values = self.model.layout, self.outcome_values(token, to_come, 0.0)
+        assert prediction.values is not None
+        layout, values = self.model.layout, self.outcome_values(token, prediction.values, 0.0)
+        p_one = layout.p_one(prediction.logits, token)
         given = outcome[..., None] >> bittree.prefix_levels(layout.width) & 1
         odds = bittree.outcome_probabilities(jnp.where(layout.is_output(token), given, p_one))
         return values - (odds * values).sum(-1, keepdims=True)

@@ -119,6 +119,10 @@ class Layout:
         """The chunk after which a field's code is known."""
         return max((bit.chunk for bit in self._bits if bit.field <= self._index[name]), default=0)
 
+    def levels(self, name: str) -> list[int]:
+        """The places of a field's bits in their chunks."""
+        return [bit.level for bit in self._bits if bit.field == self._index[name]]
+
     # Codes
 
     @cached_property
@@ -238,15 +242,6 @@ class Layout:
         last = np.c_[: self.chunks] == self.chunks - 1
         return outcome[..., None] + self.by_phase(last * self._by_component, token)
 
-    def component_log_prior(
-        self, logits: Float[Array, "*batch prefixes"], token: Token, outcome: Int[Array, "*batch"]
-    ) -> Float[Array, "*batch components"]:
-        """Of each component, given the rest of the next chunk, which must close its cycle."""
-        prefixes, ones = bittree.path(self.variants(token, outcome), self.width)
-        own = [bit.level for bit in self._bits if bit.field == self._index[COMPONENT]]
-        logit = jnp.take_along_axis(logits[..., None, :], prefixes[..., own], axis=-1)
-        return jax.nn.log_sigmoid(jnp.where(ones[..., own], logit, -logit)).sum(-1)
-
     def legal(self, token: Token) -> Bool[Array, "*batch actions"]:
         """The actions that may follow a token. A mask that allows none is ignored."""
         assert token.frame is not None
@@ -356,31 +351,3 @@ class Layout:
         """A model's probability of a one after each prefix, with invalid codes ruled out."""
         uniform = self.uniform(token)
         return jnp.where((uniform > 0) & (uniform < 1), jax.nn.sigmoid(logits), uniform)
-
-    def bit_losses(
-        self,
-        logits: Float[Array, "*batch prefixes"],
-        token: Token,
-        outcome: Int[Array, "*batch"],
-        weights: Float[Array, "*batch prefixes"] | float = 1.0,
-    ) -> Float[Array, "*batch bits"]:
-        """The log loss, in nats, on each bit of the next chunk but its component's."""
-        (prefixes, ones), uniform = bittree.path(outcome, self.width), self.uniform(token)
-        if self.frame is not None:
-            weights *= ~self.is_in(COMPONENT, token)
-        weights = jnp.broadcast_to(((uniform > 0) & (uniform < 1)) * weights, logits.shape)
-        logit, weight = (jnp.take_along_axis(x, prefixes, axis=-1) for x in (logits, weights))
-        return jnp.where(weight > 0, weight * jax.nn.softplus(jnp.where(ones, -logit, logit)), 0)
-
-    def surprise(
-        self,
-        logits: Float[Array, "*batch prefixes"],
-        token: Token,
-        outcome: Int[Array, "*batch"],
-        weights: Float[Array, "*batch prefixes"] | float = 1.0,
-    ) -> tuple[Float[Array, "*batch"], Float[Array, "*batch"]]:
-        """The log loss, in nats, on the output bits and on the input bits of the next chunk."""
-        loss = self.bit_losses(logits, token, outcome, weights)
-        output = self.by_phase(np.arange(self.width) < np.c_[list(self.output_bits)], token)
-        output = jnp.broadcast_to(output, loss.shape)
-        return loss.sum(-1, where=output), loss.sum(-1, where=~output)

@@ -41,6 +41,12 @@ def _init(env: World, agent: Agent, seed: Any) -> TrainState:
     return rollouts.init(env, agent, jax.random.PRNGKey(seed))
 
 
+def _train(
+    env: World, most_updates: int | None, agent: Agent, stretch: Any, state: TrainState
+) -> Any:
+    return rollouts.train(env, agent, stretch, state, most_updates)
+
+
 def _restart(env: World, agent: Agent, step: Any, train_state: TrainState, seed: Any) -> TrainState:
     return rollouts.restart(env, agent, step, train_state, jax.random.PRNGKey(seed))
 
@@ -113,7 +119,7 @@ def _varied(agents: Iterable[Agent]) -> list[int]:
 
 
 @functools.lru_cache(maxsize=24)
-def _over_seeds(function: Callable[..., Any], env: _Identity, mesh: Mesh, *static: int) -> Any:
+def _over_seeds(function: Callable[..., Any], env: _Identity, mesh: Mesh, *static: Any) -> Any:
     """`function(env, *static, agent, *shared, *own)`, where each seed has its `own` arguments.
 
     It also has its own value of some of the agent's leaves, which `varied` holds by their places.
@@ -145,7 +151,7 @@ def _over_seeds(function: Callable[..., Any], env: _Identity, mesh: Mesh, *stati
         sharded,
         in_shardings=tuple(NamedSharding(mesh, spec) for spec in specs),
         out_shardings=NamedSharding(mesh, _BY_SEED),
-        donate_argnums=(3,) if function in (rollouts.train, _pretrain) else (),
+        donate_argnums=(3,) if function in (_train, _pretrain) else (),
     )
 
 
@@ -170,7 +176,7 @@ class SeedBatch:
         among: Sequence[Agent] = (),
     ) -> None:
         agents = [agent] * len(seeds) if isinstance(agent, Agent) else list(agent)
-        distinct = {id(one): one for one in (*agents, *among)}.values()
+        self._distinct = distinct = {id(one): one for one in (*agents, *among)}.values()
         for one in distinct:
             one.check()
         assert len(agents) == len(seeds)
@@ -211,7 +217,7 @@ class SeedBatch:
 
     # Programs. Each compiles in the background while the next is traced.
 
-    def _program(self, function: Callable[..., Any], *static: int) -> Any:
+    def _program(self, function: Callable[..., Any], *static: Any) -> Any:
         env = _Identity(id(self.env), self.env)
         return _over_seeds(function, env, self._mesh, *static)
 
@@ -258,7 +264,10 @@ class SeedBatch:
 
     @functools.cached_property
     def _train(self) -> Future[Any]:
-        return self._compile(self._program(rollouts.train), ((0, 0),), (self.shapes,))
+        most = None  # a world on the host cannot take a step back, and is waited for anyway
+        if not (in_turn() or self.on_host):
+            most = max(one.training.most_updates(one.planner.model) for one in self._distinct)
+        return self._compile(self._program(_train, most), ((0, 0),), (self.shapes,))
 
     @functools.cached_property
     def _carried_shapes(self) -> Any:

@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Array
 
 from planjax import arrays
+from planjax.agent import rounds
 from planjax.agent.agent import Agent
 from planjax.agent.schedule import Training
 from planjax.agent.state import AgentState
@@ -36,9 +37,8 @@ def _views(agent: Agent, state: AgentState) -> dict[str, tuple[Any, Any]]:
         return jax.nn.sigmoid(prediction.logits), prediction.values
 
     # Two lines of play grow side by side: each lane's own last chunks, and its neighbour's.
-    own = (
-        agent.next_round(state, jax.random.PRNGKey(0)).experience.latest(_DEPTH).outcome[:, :_DEPTH]
-    )
+    replay = rounds.due(agent.planner, agent.training, state, jax.random.PRNGKey(0)).experience
+    own = replay.latest(_DEPTH).outcome[:, :_DEPTH]
     lines = jnp.stack([own, jnp.roll(own, 1, axis=0)], -1).swapaxes(0, 1)
 
     def deepen(carry: Any, at: tuple[Array, Array]) -> tuple[Any, Any]:

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
+from planjax.agent import rounds
 from planjax.agent.agent import Agent
 from planjax.agent.control import wide_open, with_cost
 from planjax.agent.state import AgentState
@@ -73,13 +74,17 @@ def pretrain(
             return read(agent, transcript, index * steps + step, state)[0]
 
         state = jax.lax.fori_loop(0, steps, step, state)
-        round_ = agent.next_round(state, jax.random.fold_in(key, index))
+        planner = agent.planner_for(state.weights)
+        round_ = rounds.due(planner, agent.training, state, jax.random.fold_in(key, index))
         round_ = round_._replace(
             experience=RecordedExperience(round_.experience, whole),  # type: ignore[arg-type]
             cycles=agent.training.inherited + transcript.experience,
             updates=due(index + 1) - due(index),
             progress=index / total,
         )
-        return agent.take(state, round_, then=agent.planner.model.pretrained)[0]
+        model = planner.model
+        return rounds.take(model, agent.training, agent.explorer, state, round_, model.pretrained)[
+            0
+        ]
 
     return jax.lax.fori_loop(*stretch, one_round, state)

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray, UInt32
 
+from planjax import arrays
 from planjax.agent.agent import Agent, Choice
 from planjax.agent.control import is_on, price
 from planjax.agent.state import AgentState
@@ -75,20 +76,31 @@ def open_rollout(env: World, agent: Agent, state: AgentState, key: PRNGKeyArray)
     return _reset(env, agent, rollout, opening, jnp.ones(lanes, bool))
 
 
-def cycle(env: World, agent: Agent, rollout: Rollout, key: PRNGKeyArray) -> tuple[Rollout, Cycle]:
-    """One cycle of experience in every lane, then a reset cycle where that ended an episode."""
+def cycle(
+    env: World, agent: Agent, rollout: Rollout, key: PRNGKeyArray, live: Array | None = None
+) -> tuple[Rollout, Cycle]:
+    """One cycle of experience in every lane, then a reset cycle where that ended an episode.
+
+    If it is not `live`, it leaves no trace and measures nothing.
+    """
+
+    def if_live(new: Any, old: Any) -> Any:
+        return new if live is None else arrays.where(live, new, old)
+
     act_key, step_key, reset_key = jax.random.split(key, 3)
     choice = agent.act(rollout.agent, act_key)
     envs, step = vectorised(env).step(step_key, rollout.envs, choice.outputs["action"])
     state, codes = rollout.agent, choice.outputs | env.spec.codes(step)
     if state.weights.codebook is not None:
         codebook = state.weights.codebook.admit(step.reward, env.spec.reward_tolerance)
+        codebook = if_live(codebook, state.weights.codebook)
         state = state._replace(weights=state.weights._replace(codebook=codebook))
         codes["reward"] = codebook.nearest(step.reward)
-    state, surprise = agent.observe(state, codes, choice.explored)
+    lanes = None if live is None else jnp.full(len(step.reward), live)
+    state, surprise = agent.observe(state, codes, choice.explored, lanes)
 
-    ended = step.ended
-    rollout = Rollout(state, envs, rollout.episode_return + step.reward)
+    ended, envs = if_live((step.ended, envs), (False, rollout.envs))
+    rollout = Rollout(state, envs, rollout.episode_return + if_live(step.reward, 0.0))
     effort = jax.tree.map(lambda *x: jnp.stack(x), *(d.effort for d in choice.decisions))
     measures = {
         "cycles": jnp.ones_like(step.reward),
@@ -109,7 +121,7 @@ def cycle(env: World, agent: Agent, rollout: Rollout, key: PRNGKeyArray) -> tupl
         opening = vectorised(env).reopen(reset_key, envs, ended)
         rollout = _reset(env, agent, rollout, opening, ended)
     as_floats = jax.tree.map(
-        lambda x: jnp.zeros(len(step.reward)) + x, (measures, env.spec.violations(step))
+        lambda x: jnp.zeros(len(step.reward)) + if_live(x, 0), (measures, env.spec.violations(step))
     )
     return rollout, Cycle(choice, codes, ended, *as_floats)
 
@@ -138,23 +150,35 @@ def _losses(agent: Agent, state: AgentState, loss: ArrayLike) -> Sums:
 
 
 def train(
-    env: World, agent: Agent, stretch: tuple[Any, Any], train_state: TrainState
+    env: World,
+    agent: Agent,
+    stretch: tuple[Any, Any],
+    train_state: TrainState,
+    most_updates: int | None = None,
 ) -> tuple[TrainState, Sums]:
-    """Go through a range of each lane's steps, learning every few, and sum what happened."""
+    """Go through a range of each lane's steps, learning every few, and sum what happened.
+
+    Given the `most_updates` of a round, its loops have known lengths, as an accelerator needs.
+    """
     (start, stop), steps = stretch, agent.training.steps
     act_key, learn_key = jax.random.split(train_state.key)
 
     def added(sums: Sums, more: Sums) -> Sums:
         return sums | {name: sums[name] + x.sum() for name, x in more.items() if name in sums}
 
-    def step(time: Array, carry: tuple[Rollout, Sums]) -> tuple[Rollout, Sums]:
-        rollout, happened = cycle(env, agent, carry[0], jax.random.fold_in(act_key, time))
+    def step(time: Array, carry: tuple[Rollout, Sums], live: Any = None) -> tuple[Rollout, Sums]:
+        rollout, happened = cycle(env, agent, carry[0], jax.random.fold_in(act_key, time), live)
         return rollout, added(carry[1], happened.measures | happened.violations)
 
     def one_round(index: Array, carry: tuple[Rollout, Sums]) -> tuple[Rollout, Sums]:
         first = start + index * steps
-        rollout, sums = jax.lax.fori_loop(first, jnp.minimum(first + steps, stop), step, carry)
-        state, loss = agent.learn(rollout.agent, jax.random.fold_in(learn_key, first))
+        if most_updates is None:
+            rollout, sums = jax.lax.fori_loop(first, jnp.minimum(first + steps, stop), step, carry)
+        else:  # not `arrays.repeat`, which would copy the replay at every step
+            rollout, sums = jax.lax.fori_loop(
+                0, steps, lambda at, carry: step(first + at, carry, first + at < stop), carry
+            )
+        state, loss = agent.learn(rollout.agent, jax.random.fold_in(learn_key, first), most_updates)
         return rollout._replace(agent=state), added(sums, _losses(agent, state, loss))
 
     rounds, rollout = -((start - stop) // steps), train_state.rollout

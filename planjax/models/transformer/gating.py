@@ -4,7 +4,8 @@ The history is cut into bands by the spans on offer. Every query reads the neare
 band is read only for the queries whose span reaches it, packed into tiles of one lane each.
 
 Skipping is done by loops whose trip count depends on the data. A `cond` would not do: seeds are
-vmapped, and under `vmap` both of its branches run.
+vmapped, and under `vmap` both of its branches run. An accelerator would wait for the host at each
+test of such a loop, so there every key is scored and the gates only mask.
 """
 
 import itertools
@@ -90,6 +91,8 @@ def attend_history(
 
     The widest span reaches back to the first key, and each narrower one as many keys less.
     """
+    if spans[1:] and jax.default_backend() != "cpu":
+        return _attend_all(queries, keys, by_distance), jnp.float32(queries.span)
     edges = [spans[-1] - span for span in spans]
     near = jax.tree.map(lambda leaf: leaf[:, edges[0] :], keys)
     total = _attend_all(queries, near, by_distance)
