@@ -23,7 +23,7 @@ from planjax.envs.conformance import refuse_unless_finite
 from planjax.envs.protocol import Spec, Step
 from planjax.envs.vector import World
 from planjax.errors import InputError
-from planjax.numerics import standard_jax
+from planjax.numerics import program, standard_jax
 from planjax.player import chart, goals, stepping
 from planjax.player.futures import distribution, draw
 from planjax.player.memory import Memory
@@ -36,24 +36,24 @@ _BATCH = 32  # hypothetical histories in a call of the model
 _RECENT = 6  # cycles that an explanation shows
 
 
-@jax.jit
+@program
 def _act(agent: Agent, weights: Weights, lanes: Lanes, key: Array, time: Array) -> Choice:
     return agent.act(AgentState(weights, lanes, None), jax.random.fold_in(key, time))
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@functools.partial(program, static_argnums=0)
 def _encode(layout: Layout, outputs: dict[str, Array]) -> Int[Array, "*batch chunks"]:
     return layout.encode(outputs)
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@functools.partial(program, static_argnums=0)
 def _open(spec: Spec, agent: Agent, weights: Weights, lanes: Lanes, seen: Array) -> Lanes:
     codes = spec.codes(Step(seen[None], jnp.zeros(1)))
     del codes["reward"]  # a reset cycle has none
     return agent.observe_reset(AgentState(weights, lanes, None), codes, jnp.ones(1, bool)).lanes
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@functools.partial(program, static_argnums=0)
 def _observe(
     spec: Spec, agent: Agent, weights: Weights, lanes: Lanes, outputs: Any, step: Step
 ) -> tuple[Lanes, Any]:

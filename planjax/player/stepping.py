@@ -11,6 +11,7 @@ from jaxtyping import Array, Bool, Float, Int, Num, PRNGKeyArray
 
 from planjax.agent.state import Lanes, Weights
 from planjax.models.protocol import Params, Predictor
+from planjax.numerics import program
 from planjax.stream import End, Layout, Token, bittree
 
 T = TypeVar("T")
@@ -71,7 +72,7 @@ class Nodes(NamedTuple):
         return self.lanes.token
 
 
-@jax.jit
+@program
 def _look(model: Predictor, weights: Weights, lanes: Lanes) -> tuple[Array, Array, Any]:
     prediction, book = model.predict(weights.params, lanes.context), weights.codebook
     found = odds(model.layout, lanes.token, prediction.logits)
@@ -82,14 +83,14 @@ def _look(model: Predictor, weights: Weights, lanes: Lanes) -> tuple[Array, Arra
     return found, jnp.broadcast_to(spare, found.shape) == 0, prediction.latent
 
 
-@jax.jit
+@program
 def _frames(
     model: Predictor, params: Params, key: Any, latent: Any, token: Token, outcome: Array
 ) -> Float[Array, "count numbers"]:
     return model.imagine(params, latent, model.layout.push(token, outcome), outcome, key)
 
 
-@jax.jit
+@program
 def _advance(
     model: Predictor, params: Params, lanes: Lanes, outcome: Array, reset: Array, frame: Any
 ) -> Lanes:
@@ -97,7 +98,7 @@ def _advance(
     return Lanes(model.advance(params, lanes.context, token), token)
 
 
-@functools.partial(jax.jit, static_argnums=2)
+@functools.partial(program, static_argnums=2)
 def blank(model: Predictor, params: Params, count: int) -> Lanes:
     """Lanes that have read nothing."""
     return Lanes(model.start(params, count), model.layout.blank(count))

@@ -9,6 +9,7 @@ import jax
 import numpy as np
 
 from planjax import settings
+from planjax.numerics import program
 from planjax.runs import checkpoints, machine, store, stored, tree_text
 from planjax.runs.composer import Composer
 from planjax.runs.config import RunConfig
@@ -32,10 +33,10 @@ def explain(
     weights = stored.load_weights(group, cycles, machine.batch(config, variant.setup, [seed]))
     weights = jax.tree.map(lambda leaf: leaf[0], weights["weights"])
 
-    rollout, key = jax.jit(lambda b, s: evaluation.open_evaluation(env, agent, b, s, 1))(
+    rollout, key = program(lambda b, s: evaluation.open_evaluation(env, agent, b, s, 1))(
         weights, np.uint32(seed)
     )
-    play = jax.jit(
+    play = program(
         lambda agent, rollout, time: rollouts.cycle(
             env, agent, rollout, jax.random.fold_in(key, time)
         )

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from planjax.envs import Spec
+from planjax.numerics import program
 from planjax.search import Decision, Planner, Stop, Tree, frontier
 from planjax.search.backup import terminal
 from planjax.stream import COMPONENT, FORGET, JUDGEMENT, SPAN, End
@@ -72,7 +73,7 @@ class _Survey(NamedTuple):
     choices: dict[int, Any]
 
 
-@jax.jit
+@program
 def _survey(planner: Planner, tree: Tree) -> _Survey:
     layout, search, token = planner.model.layout, planner.search, tree.token
     path = tree.probability[:, None] * frontier.branching(search, layout, token, tree.p_one)

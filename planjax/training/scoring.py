@@ -1,5 +1,6 @@
 """How well a model predicts a sequence that it learns as it goes, with no environment."""
 
+import functools
 from collections.abc import Iterator
 
 import jax
@@ -11,6 +12,7 @@ from planjax.agent.state import AgentState
 from planjax.envs.protocol import Spec
 from planjax.histories.recording import Recording
 from planjax.learning.recorded import Transcript
+from planjax.numerics import program
 from planjax.training import pretraining
 
 _ROUNDS_PER_CALL = 256
@@ -21,7 +23,7 @@ def plain(symbols: int) -> Spec:
     return Spec(actions=1, observations=(symbols,), rewards=(0.0,))
 
 
-@jax.jit(static_argnums=0)
+@functools.partial(program, static_argnums=0)
 def init(
     spec: Spec, agent: Agent, recording: Recording, key: Array
 ) -> tuple[Transcript, AgentState]:
@@ -29,7 +31,7 @@ def init(
     return pretraining.transcribe(spec, agent, recording, agent.init(key))
 
 
-@jax.jit(donate_argnums=3)
+@functools.partial(program, donate_argnums=3)
 def _predict(
     agent: Agent,
     transcript: Transcript,

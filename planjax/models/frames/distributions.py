@@ -47,6 +47,12 @@ class Distribution(abc.ABC):
         """The numbers that standard logistic `noise` gives. With none, they are the likeliest."""
 
 
+def _signs(bits: Array) -> Array:
+    # On a CPU, only a dear last step such as a division keeps the compiler from unpacking and
+    # transposing the frame again in every loop that reads it, which then cannot be vectorised.
+    return 1 / jnp.where(bits, 1.0, -1.0)
+
+
 @jax.custom_jvp
 def _log_sigmoid(x: Array) -> Array:
     """Several times quicker than JAX's own, for an absolute error of 1e-7."""
@@ -55,8 +61,7 @@ def _log_sigmoid(x: Array) -> Array:
 
 @_log_sigmoid.defjvp
 def _log_sigmoid_slope(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
-    (x,), small = primals, jnp.exp(-jnp.abs(primals[0]))  # shared with the value, once compiled
-    return _log_sigmoid(x), tangents[0] * (jnp.where(x > 0, small, 1) / (1 + small))
+    return _log_sigmoid(*primals), tangents[0] * jax.nn.sigmoid(-primals[0])
 
 
 def _summed(each: Float[Array, "components *numbers batch"]) -> Float[Array, "components batch"]:
@@ -88,10 +93,10 @@ class Bits(Distribution):
         return jnp.concatenate([bits, 2 * jax.nn.one_hot(self._codes(numbers), part.size, axis=0)])
 
     def _logits(self, outputs: Outputs, keep: Array, last: Numbers) -> Array:
-        return outputs + jnp.where(self._bits(last), 1.0, -1.0) * _STAY * (1 + keep)
+        return outputs + _signs(self._bits(last)) * _STAY * (1 + keep)
 
     def log_probability(self, outputs: Outputs, keep: Array, last: Numbers, now: Numbers) -> Array:
-        signed = self._logits(outputs, keep, last) * jnp.where(self._bits(now), 1.0, -1.0)
+        signed = self._logits(outputs, keep, last) * _signs(self._bits(now))
         if self.part.size != 1 << self.part.width:
             free = (self._codes(now) & -2 * self._worths) + self._worths < self.part.size
             signed = jnp.where(free, signed, jnp.inf)

@@ -98,10 +98,10 @@ class _Convolution(nn.Module):
     @nn.compact
     def __call__(self, grid: Grid) -> Grid:
         (inputs, rows, columns, batch), size, half = grid.shape, self.size, self.size // 2
-        init = nn.initializers.lecun_normal(in_axis=(1, 2, 3), out_axis=0)
-        kernel = self.param("kernel", init, (self.channels, size, size, inputs))
-        shifts = ([(0, 0), (cell, _TILE - 1 - cell), (0, 0), (0, 0)] for cell in range(_TILE))
-        band = jnp.stack([jnp.pad(kernel, shift) for shift in shifts], axis=1)
+        shape = (size, size, inputs, self.channels)
+        kernel = self.param("kernel", nn.initializers.lecun_normal(), shape)
+        shifts = ([(cell, _TILE - 1 - cell), (0, 0), (0, 0), (0, 0)] for cell in range(_TILE))
+        band = jnp.stack([jnp.pad(kernel, shift) for shift in shifts], axis=-1)
 
         tiles, spanned = -(-rows // _TILE), (size + _TILE - 1) // _TILE
         padded = jnp.pad(grid, [(0, 0), (half, half + -rows % _TILE), (half, half), (0, 0)])
@@ -110,7 +110,7 @@ class _Convolution(nn.Module):
         across = [padded[..., at * batch : (at + columns) * batch] for at in range(size)]
         strips = jnp.stack(across, axis=1).reshape(_TILE * size * inputs, -1, columns * batch)
         patches = jnp.concatenate([strips[:, at : at + tiles] for at in range(spanned)])
-        result = band.reshape(-1, len(patches)) @ patches.reshape(len(patches), -1)
+        result = band.reshape(len(patches), -1).T @ patches.reshape(len(patches), -1)
         result = result.reshape(self.channels, _TILE, tiles, columns, batch).swapaxes(1, 2)
         return result.reshape(self.channels, -1, columns, batch)[:, :rows]
 
