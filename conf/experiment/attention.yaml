@@ -3,6 +3,7 @@
 defaults:
   - override /env: recall
 
+seed: 10
 seeds: 5
 env:
   distance: 64

@@ -1,6 +1,7 @@
 # @package _global_
 # Memory, deep exploration and credit assignment in one agent. It needs the gymnax extra.
 # experiments/bsuite.py scores the runs.
+seed: 10
 seeds: 3
 eval:
   cycles: 2000

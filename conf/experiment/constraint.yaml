@@ -3,6 +3,7 @@
 defaults:
   - override /env: maze
 
+seed: 10
 seeds: 5
 train:
   cycles: 16000

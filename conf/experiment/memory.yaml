@@ -3,6 +3,7 @@
 defaults:
   - override /env: t_maze
 
+seed: 10
 seeds: 5
 discount: 0.99
 env:

@@ -1,6 +1,7 @@
 # @package _global_
 # Reward against experience on the nine classic environments. The agent is the default, and the
 # shortest runs are also given to the mixture. Stored weights are played without search too.
+seed: 10
 seeds: 5
 label: transformer
 eval:

@@ -1,5 +1,6 @@
 # @package _global_
 # Does the agent remember with no more than a budget, and can it keep notes?
+seed: 10
 seeds: 5
 train:
   cycles: 20000

@@ -1,6 +1,7 @@
 # @package _global_
 # The default agent on tasks that others publish on. It needs the gymnax and gymnasium extras, and
 # minigrid. Weights from along each run are also played without search.
+seed: 10
 seeds: 3
 eval:
   cycles: 4000

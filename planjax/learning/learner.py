@@ -19,7 +19,8 @@ from planjax.settings import BelowOne, NonNegative, Positive, Probability, stati
 from planjax.stream import SCRATCH, Layout
 
 _LOSSES = ("inputs", "outputs", "frame", "values")
-_SCARCE, _AMPLE = 500, 5000  # cycles
+_SCARCE, _DOUBTFUL, _AMPLE = 500, 1500, 5000  # cycles
+_QUERY_DOUBT = 120.0  # attention by content can single out any one history
 _DROPOUT_PER_NAT = 6.0  # of overfitting; at 1, `context_dropout` applies in full
 _FEWEST_WINDOWS = 4  # in a batch
 
@@ -36,7 +37,7 @@ class Overfitting(NamedTuple):
     @classmethod
     def of(cls, round_: Round, fit: Float[Array, ""]) -> "Overfitting":
         scarcity = jnp.minimum((_SCARCE / round_.cycles) ** 2, 1.5)
-        doubt = jnp.minimum(_SCARCE / round_.cycles, 1) / 2
+        doubt = jnp.minimum(_DOUBTFUL / round_.cycles, 1) / 2
         return cls(scarcity=scarcity, doubt=doubt, gap=jnp.maximum(round_.surprise - fit, 0))
 
 
@@ -75,7 +76,7 @@ class Learner(struct.PyTreeNode):
     query_decay: NonNegative = 1.0  # more weight decay, for attention by content
     # While experience is scarce: more weight decay, and more again for the layers that carry
     # anything from earlier tokens.
-    early_decay: NonNegative = 3.0
+    early_decay: NonNegative | None = None  # None derives it from the layout
     memory_decay: NonNegative = 20.0
     gap_decay: NonNegative = 1.0  # more weight decay for each nat of overfitting
     context_dropout: Probability = 0.8  # the most tokens that see only part of their context
@@ -100,7 +101,8 @@ class Learner(struct.PyTreeNode):
         wide, real = layout.frame is not None, layout.frame is not None and layout.frame.has_reals
         return {
             "batch_tokens": 128 if wide else 200,
-            "learning_rate": 1.5e-3 if real else 3e-3 if wide else 6e-3,
+            "learning_rate": 1.5e-3 if real else 3e-3 if wide else 1e-2,
+            "early_decay": 3.0 if wide else 10.0,
             "value_weight": 1.0 if real else 2.0,
             "trace": 0.95 if SCRATCH in layout else 0.65,
         }[name]
@@ -158,14 +160,16 @@ class Learner(struct.PyTreeNode):
 
     def _weight_decay(self, network: Network, state: State, round_: Round) -> Array:
         fear = Overfitting.of(round_, state.fit)
+        early = self._setting("early_decay", network.layout)
 
         def decay(path: Any, variable: Array) -> Array:
             remembers = any(part.key.startswith(network.memory_layers) for part in path)
-            rate = fear.scarcity * (self.early_decay + remembers * self.memory_decay)
+            rate = fear.scarcity * (early + remembers * self.memory_decay)
             if path[-1].key not in network.undecayed:
                 rate += remembers * self.memory_decay * fear.doubt
                 rate += self.weight_decay + self.gap_decay * fear.gap
-            rate += self.query_decay * jnp.asarray(network.queries(path[-2].key, variable))
+            by_content = jnp.asarray(network.queries(path[-2].key, variable))
+            rate += by_content * self.query_decay * (1 + _QUERY_DOUBT * fear.doubt)
             return jnp.broadcast_to(rate, variable.shape)
 
         return ravel_pytree(jax.tree.map_with_path(decay, state.variables))[0]
