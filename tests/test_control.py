@@ -35,7 +35,7 @@ def test_attention_is_bought_when_it_is_worth_its_price_and_only_then():
 @pytest.mark.slow
 def test_notes_solve_what_one_cycle_of_context_cannot():
     env = envs.relay()
-    model, training = Transformer(env.spec.layout(), context=1, summary=0), Training(20_000)
+    model, training = Transformer(env.spec.layout(), context=1, summary=0), Training(30_000)
     agent = Agent.create(env.spec, model, control=control.Scratch(), training=training)
     trained = planjax.train(env, agent, seeds=range(3), evaluation=Evaluation(1000), intervals=0)
     assert np.median([seed["eval_reward"] for seed in trained.seeds]) > 0.95

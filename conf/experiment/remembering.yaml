@@ -12,8 +12,9 @@ log:
 cases:
   recall_span: {env: recall, control: span}
   t_maze_off: {env: t_maze}
-  relay_scratch: {env: relay, control: scratch, model.context: 1, model.summary: 0}
-  relay_off: {env: relay, model.context: 1, model.summary: 0}
+  relay_scratch:
+    {env: relay, control: scratch, model.context: 1, model.summary: 0, train.cycles: 30000}
+  relay_off: {env: relay, model.context: 1, model.summary: 0, train.cycles: 30000}
 
 hydra:
   mode: MULTIRUN

@@ -103,7 +103,8 @@ class Forget:
 class Scratch:
     """Output bits that the world ignores, for notes to self (Andreae's auxiliary actions)."""
 
-    bits: Annotated[int, Ge(1), Le(8)] = 1
+    # With no notes to spare, two states often settle on the same one.
+    bits: Annotated[int, Ge(1), Le(8)] = 3
 
     def install(self, planner: Planner) -> Planner:
         settings.check("control.", self)
