@@ -59,7 +59,9 @@ TASKS = {
         _gymnasium("CliffWalking-v1", 20_000, "env.options={max_episode_steps:200}"), -15
     ),
     "taxi": Task(_gymnasium("Taxi-v4", 100_000), 7),
-    "door_key": Task(_gymnasium("MiniGrid-DoorKey-5x5-v0", 100_000, "env.keys=[image]"), 0.9),
+    "door_key": Task(
+        _gymnasium("MiniGrid-DoorKey-5x5-v0", 50_000, "env.keys=[image] discount=0.9"), 0.9
+    ),
     # Many bits
     "tictactoe": Task("env=tictactoe train.cycles=100000", 0.6),
     "pacman": Task("env=pacman train.cycles=125000", 3.12),

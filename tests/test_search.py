@@ -3,7 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from planjax import RewardEvaluator, Search, Spec
+from planjax import Prediction, RewardEvaluator, Search, Spec
 from planjax.search import Stop
 from planjax.stream.bittree import outcome_probabilities
 from tests.reference import (
@@ -79,6 +79,21 @@ def test_the_papers_backup(risk, expected):
     after_action = layout.push(layout.blank(), jnp.int32(0))
     value = subject.values(after_action, jnp.array([0, 0.62]), jnp.array([30.0, 25.0]) / 0.5)
     assert value[0] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("action", range(3))
+def test_a_backup_through_a_taken_action_is_its_mean_value(action):
+    subject = planner(UNEVEN, 8, Search(), discount=0.5)
+    layout, random = subject.model.layout, np.random.default_rng(action)
+    logits, to_come = jnp.float32(random.normal(size=(2, layout.outcomes)))
+    odds = outcome_probabilities(layout.p_one(logits, layout.blank()))
+    own = [
+        (codes, chunks[0]) for codes, chunks, _ in valid_cycles(layout) if codes["action"] == action
+    ]
+    worth = [UNEVEN.rewards[codes["reward"]] + 0.5 * to_come[outcome] for codes, outcome in own]
+    expected = np.average(worth, weights=[odds[outcome] for _, outcome in own])
+    found = subject.back_up(Prediction(logits, to_come), layout.blank(), jnp.int32(own[-1][1]))
+    assert found == pytest.approx(expected, abs=1e-5)
 
 
 def test_an_input_under_the_floor_is_not_a_case():

@@ -1,7 +1,7 @@
 # @package _global_
 # The default agent on tasks that others publish on. It needs the gymnax and gymnasium extras, and
 # minigrid. Weights from along each run are also played without search.
-seed: 10
+seed: 20
 seeds: 3
 eval:
   cycles: 4000
@@ -12,20 +12,23 @@ log:
 evaluations: ["search.nodes=0,1 checkpoint=all eval.cycles=8"]
 
 cases:
-  standard_cart_pole: {env: gymnax, env.id: CartPole-v1, train.cycles: 30000, env.best_score: 500}
+  standard_cart_pole:
+    {env: gymnax, env.id: CartPole-v1, train.cycles: 30000, env.best_score: 500, seeds: 10}
   standard_acrobot: {env: gymnax, env.id: Acrobot-v1, train.cycles: 50000}
   standard_catch: {env: gymnax, env.id: Catch-bsuite, train.cycles: 5000, env.best_score: 1}
   standard_breakout: {env: gymnax, env.id: Breakout-MinAtar, train.cycles: 100000}
-  standard_taxi: {env: gymnasium, env.id: Taxi-v4, train.cycles: 100000}
+  standard_taxi: {env: gymnasium, env.id: Taxi-v4, train.cycles: 100000, seed: 10}
   standard_cliff:
     env: gymnasium
     env.id: CliffWalking-v1
     env.options.max_episode_steps: 200
     train.cycles: 20000
+    seed: 10
   standard_door_key:
     env: gymnasium
     env.id: MiniGrid-DoorKey-5x5-v0
     env.keys: [image]
+    discount: 0.9
     train.cycles: 50000
     eval.cycles: 1000
 

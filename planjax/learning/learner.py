@@ -64,11 +64,12 @@ class State(NamedTuple):
 class Learner(struct.PyTreeNode):
     """On the command line, these are keys of `model`."""
 
-    # None derives these four from the layout.
+    # None derives these five from the layout.
     batch_tokens: Positive | None = static(None)
     learning_rate: NonNegative | None = None
     value_weight: NonNegative | None = None
     trace: Probability | None = None  # lambda, per cycle
+    on_policy: Probability | None = None  # of a target, the share that follows the agent's choice
 
     weight_decay: NonNegative = 0.1
     averaging: BelowOne = 0.97  # per update, of the weights that act
@@ -105,6 +106,7 @@ class Learner(struct.PyTreeNode):
             "early_decay": 3.0 if wide else 10.0,
             "value_weight": 1.0 if real else 2.0,
             "trace": 0.95 if SCRATCH in layout else 0.65,
+            "on_policy": 0.5 if wide else None,
         }[name]
 
     def update_cost(self, network: Network) -> float:
@@ -143,10 +145,16 @@ class Learner(struct.PyTreeNode):
             found["frame"], posterior = losses.frame_loss(network, params, prediction, window)
         error = jnp.zeros(())
         if round_.needs_values:
-            # A model takes any note for a true one, so only real outcomes show up a false one.
-            trace, luck = self._setting("trace", layout), SCRATCH in layout
             values, target, counted = targets.values_and_targets(
-                layout, round_, prediction, window, posterior=posterior, trace=trace, luck=luck
+                layout,
+                round_,
+                prediction,
+                window,
+                posterior=posterior,
+                trace=self._setting("trace", layout),
+                on_policy=self._setting("on_policy", layout),
+                # A model takes any note for a true one, so only real outcomes show up a false one.
+                luck=SCRATCH in layout,
             )
             error, stats = losses.value_loss(
                 values, posterior, counted, target=target, stats=stats, unit=unit

@@ -69,12 +69,15 @@ def values_and_targets(
     *,
     posterior: Float[Array, "batch time components"],
     trace: float,
+    on_policy: float | None,
     luck: bool,
 ) -> tuple[
     Float[Array, "batch time components"], Float[Array, "batch time"], Bool[Array, "batch time"]
 ]:
     """The head's values of the outcomes that followed, their target, and where there is one.
 
+    The best of several noisy values is too high, and the discount multiplies that error. So where
+    the agent chose its outputs, they take the share `on_policy` of the backup from the best ones.
     With `luck`, the target also passes back how much better than expected each outcome was.
     """
     assert prediction.values is not None
@@ -86,6 +89,9 @@ def values_and_targets(
         return (posterior * jnp.take_along_axis(each, outcomes, axis=-1)).sum(-1)
 
     backed_up = round_.back_up(fixed, token)
+    if on_policy is not None:
+        regret = backed_up - round_.back_up(fixed, token, after.outcome)
+        backed_up -= on_policy * (follows & (after.output_weight > 0)) * regret
     if luck:
         backed_up += share * of_outcome(round_.luck(fixed, token, after.outcome))
     target = lambda_returns(

@@ -12,7 +12,8 @@ from planjax.stream import Layout, Token, bittree
 
 # Values must be far more precise than logits. At full gain, the optimiser's steps would shake them
 # so much that the error's gradient drowned whatever faint evidence the trunk has yet to find.
-_VALUE_GAIN = 0.2
+# A frame of symbols has a wider trunk, which shakes more, and its rewards are often sparse.
+_VALUE_GAIN, _SYMBOLS_VALUE_GAIN = 0.2, 0.05
 _ONE_HOT_UP_TO, _ONE_HOT_GAIN = 512, 2.5
 
 
@@ -66,5 +67,6 @@ class Head(nn.Module):
         shared = self.param("shared", nn.initializers.zeros, (2, self.width, features.shape[-1]))
         own = self.param("own", nn.initializers.zeros, (2, self.width, self.layout.outcomes))
         own *= jnp.array([1, 0.25])[:, None, None]
-        gain = jnp.array([1, _VALUE_GAIN])[:, None, None]
+        symbols = self.layout.frame is not None and not self.layout.frame.has_reals
+        gain = jnp.array([1, _SYMBOLS_VALUE_GAIN if symbols else _VALUE_GAIN])[:, None, None]
         return gain * (jnp.einsum("kwf,kof->kwo", shared, features) + own)

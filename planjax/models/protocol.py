@@ -104,8 +104,9 @@ class Round(NamedTuple):
         [Token], Float[Array, "*batch"]
     ]  # what the chunk after a token is discounted by
     needs_values: bool  # whether the search will read values
-    # The value of a prediction's own position, by the search's backup through one chunk.
-    back_up: Callable[[Prediction, Token], Float[Array, "*batch"]]
+    # The value of a prediction's own position, by the search's backup through one chunk. Given
+    # an outcome too, it takes that outcome's outputs in place of the best.
+    back_up: Callable[..., Float[Array, "*batch"]]
     # How far each outcome's value is above the one predicted for the outputs of a given outcome.
     luck: Callable[[Prediction, Token, Array], Float[Array, "*batch outcomes"]]
 

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from annotated_types import Ge, Le, Lt
 from flax import struct
-from jaxtyping import Array, ArrayLike, Bool, Float
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from planjax.settings import BelowOne
 from planjax.stream import End, Layout, Token, bittree
@@ -96,11 +96,13 @@ def back_up(
     floor: float,
     support: float | None = None,
     keep: int = 0,
+    taken: Int[Array, "*batch"] | None = None,
 ) -> Float[Array, "*batch kept"]:
     """Fold outcome values back to one value for each setting of the chunk's first `keep` bits.
 
-    An output bit takes the better of its `choices`. An input bit takes the expectation, moved by
-    `risk` toward its worse (-1) or better (+1) branch, unless that is no likelier than `floor`.
+    An output bit takes the better of its `choices`, or else the bit of the outcome that was
+    `taken`. An input bit takes the expectation, moved by `risk` toward its worse (-1) or better
+    (+1) branch, unless that is no likelier than `floor`.
     """
     uniform, is_output = layout.uniform(token), layout.is_output(token)
     may_zero, may_one = choices(uniform, p_one, support)
@@ -111,6 +113,8 @@ def back_up(
         chosen = jnp.where(bittree.at_level(may_one, level), better, zero)
         if support is not None or layout.masked:
             chosen = jnp.where(bittree.at_level(may_zero, level), chosen, one)
+        if taken is not None:
+            chosen = jnp.where(taken[..., None] >> level & 1, one, zero)
 
         mean = zero + p * (one - zero)
         case = jnp.where(risk < 0, jnp.minimum(zero, one), better)

@@ -63,26 +63,29 @@ class Planner(struct.PyTreeNode):
         to_come: Array,
         keep: int = 0,
         utility: ArrayLike = 0.0,
+        taken: Array | None = None,
     ) -> Array:
         """Back a batch of nodes up by one chunk, but for its first `keep` bits."""
         search, values = self.search, self.outcome_values(token, to_come, utility)
         options: Any = {"risk": search.risk, "floor": search.floor, "support": search.support}
-        return back_up(self.model.layout, token, p_one, values, keep=keep, **options)
+        return back_up(self.model.layout, token, p_one, values, keep=keep, taken=taken, **options)
 
-    def back_up(self, prediction: Prediction, token: Token) -> Float[Array, "*batch"]:
-        """The value of a prediction's own position, by a backup through one chunk."""
+    def back_up(
+        self, prediction: Prediction, token: Token, taken: Array | None = None
+    ) -> Float[Array, "*batch"]:
+        """The value of a prediction's own position, by a backup through one chunk.
+
+        Its outputs are the best ones, or those of the outcome that was `taken`.
+        """
         assert prediction.values is not None
         p_one = self.model.layout.p_one(prediction.logits, token)
-        return self.values(token, p_one, prediction.values)[..., 0]
+        return self.values(token, p_one, prediction.values, taken=taken)[..., 0]
 
-    def luck(self, prediction: Prediction, token: Token, outcome: Array) -> Array:
-        """How much more each outcome is worth than was expected, given the outputs of `outcome`."""
+    def luck(self, prediction: Prediction, token: Token, taken: Array) -> Array:
+        """How much more each outcome is worth than was expected, given the outputs of `taken`."""
         assert prediction.values is not None
-        layout, values = self.model.layout, self.outcome_values(token, prediction.values, 0.0)
-        p_one = layout.p_one(prediction.logits, token)
-        given = outcome[..., None] >> bittree.prefix_levels(layout.width) & 1
-        odds = bittree.outcome_probabilities(jnp.where(layout.is_output(token), given, p_one))
-        return values - (odds * values).sum(-1, keepdims=True)
+        expected = self.back_up(prediction, token, taken)
+        return self.outcome_values(token, prediction.values, 0.0) - expected[..., None]
 
     def choice_values(self, nodes: Tree, bits: int) -> Array:
         """The value of each setting of some nodes' output `bits`; -inf if it may not be chosen."""
