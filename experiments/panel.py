@@ -60,7 +60,7 @@ TASKS = {
     ),
     "taxi": Task(_gymnasium("Taxi-v4", 100_000), 7),
     "door_key": Task(
-        _gymnasium("MiniGrid-DoorKey-5x5-v0", 50_000, "env.keys=[image] discount=0.9"), 0.9
+        _gymnasium("MiniGrid-DoorKey-5x5-v0", 30_000, "env.keys=[image] discount=0.9"), 0.9
     ),
     # Many bits
     "tictactoe": Task("env=tictactoe train.cycles=100000", 0.6),

@@ -3,7 +3,6 @@
 defaults:
   - override /env: t_maze
 
-seed: 10
 seeds: 5
 discount: 0.99
 env:

@@ -1,6 +1,5 @@
 # @package _global_
 # Every model under one search, and the transformer without each of our additions.
-seed: 10
 seeds: 5
 train:
   cycles: 1000

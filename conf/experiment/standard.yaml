@@ -29,7 +29,7 @@ cases:
     env.id: MiniGrid-DoorKey-5x5-v0
     env.keys: [image]
     discount: 0.9
-    train.cycles: 50000
+    train.cycles: 30000
     eval.cycles: 1000
 
 hydra:

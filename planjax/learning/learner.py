@@ -94,7 +94,8 @@ class Learner(struct.PyTreeNode):
             losses=dict.fromkeys(_LOSSES, zero),
             walk=Walk(Cursor(nowhere, nowhere), network.blank_carry(len(nowhere))),
         )
-        return network.fold(variables, offset=zero, unit=1.0), state
+        # The head starts as constants, which the compiler would take seconds to multiply out.
+        return network.fold(jax.lax.optimization_barrier(variables), offset=zero, unit=1.0), state
 
     def _setting(self, name: str, layout: Layout) -> Any:
         if (given := getattr(self, name)) is not None:
