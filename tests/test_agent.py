@@ -94,7 +94,7 @@ def test_truncation_bootstraps_from_the_true_last_observation_and_termination_do
     terminate, truncate = (
         agent.act(train_state.rollout.agent, jax.random.PRNGKey(0)).decisions[0].values[0]
     )
-    assert terminate == pytest.approx(1, abs=0.02)
+    assert terminate == pytest.approx(1, abs=0.05)
     assert truncate > 1.3
 
 

@@ -197,4 +197,5 @@ def test_a_mixture_runs_resumes_reports_and_explains(planjax):
 def test_score_takes_more_lanes_than_a_file_can_fill(planjax):
     Path("a.txt").write_bytes(b"ab" * 120)
     settings = ["model=gru", "model.width=8", "model.context=2", "train.lanes=8"]
+    settings.append("model.early_decay=3")  # or so few bytes would leave it in doubt
     assert json.loads(planjax("score", "a.txt", *settings).out)["bits_per_symbol"] < 1.5
