@@ -23,7 +23,8 @@ def _scores(rows: pd.DataFrame) -> pd.DataFrame:
     episodic = "eval_return" in rows
     names = ("eval_return", "eval_return_stderr") if episodic else ("eval_reward", "eval_stderr")
     scores = rows.set_index(["seed", "cycles"])[list(names)].astype(float)
-    return scores.set_axis(["score", "error"], axis=1)
+    scores = scores.set_axis(["score", "error"], axis=1).sort_values("error", kind="stable")
+    return scores[~scores.index.duplicated()]  # the surest, of weights that were evaluated twice
 
 
 def compare(search: pd.DataFrame, rival: pd.DataFrame) -> dict[str, Any]:

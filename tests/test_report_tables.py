@@ -96,6 +96,15 @@ def test_evaluations_are_ranked_with_their_settings_as_columns(tmp_path):
     assert found["reward per cycle"] == ["*2*", "1", "0"]
 
 
+def test_a_short_run_keeps_its_checkpoints_beside_a_long_one(tmp_path):
+    for env, step in (("maze_1d", 1), ("tiger", 40)):
+        run = write_run(tmp_path / env, [1], env=env, search={"nodes": 32})
+        for age in range(1, 6):
+            write_evaluation(run, [age], {"search.nodes": 0}, checkpoint=age * step)
+    shown = cells(tmp_path, "evaluations")["cycles"]
+    assert shown == ["5", "3", "2", "1", "200", "120", "80", "40"]
+
+
 def awkward_tables(count):
     chance = random.Random(0)
     words = [

@@ -69,11 +69,15 @@ def _lines(rows: pd.DataFrame, words: pd.Series, view: View) -> pd.DataFrame:
 
 
 def at_a_few_checkpoints(rows: pd.DataFrame) -> pd.Series:
-    """Which rows to show where every checkpoint would be too many."""
-    ages = np.unique(rows["checkpoint"])
-    if len(ages) > len(_SHARES_OF_LIFE):
-        ages = ages[[np.abs(ages - share * ages[-1]).argmin() for share in _SHARES_OF_LIFE]]
-    return rows["checkpoint"].isin(ages)
+    """Which rows to show where every checkpoint would be too many. Each panel has its own."""
+
+    def chosen(checkpoints: pd.Series) -> pd.Series:
+        ages = np.unique(checkpoints)
+        if len(ages) > len(_SHARES_OF_LIFE):
+            ages = ages[[np.abs(ages - share * ages[-1]).argmin() for share in _SHARES_OF_LIFE]]
+        return checkpoints.isin(ages)
+
+    return rows.groupby("panel")["checkpoint"].transform(chosen).astype(bool)
 
 
 def _against(key: str, rows: pd.DataFrame, values: pd.DataFrame, view: View) -> Plot:

@@ -7,5 +7,5 @@ order: [transformer, mixture, recurrent PPO, maze_1d, biased_rps, grid_4x4, chee
 seeds: hide
 figures:
   final: {seeds: show}
-  evaluations:
+  eval_checkpoint:
     caption: Does search help? The runs searched 32 nodes; with one, the value head alone decides.
