@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from typing import Any
 
 import jax
-import regret
 import throughput
 import timing
 
@@ -29,8 +28,6 @@ def seeds_over_one(*overrides: str, seeds: int = 64) -> dict[str, Any]:
 def measure(part: str, *, quick: bool) -> Iterator[dict[str, Any]]:
     if part == "cells":
         yield from throughput.measure_all(throughput.cells(quick))
-    elif part == "regret":
-        yield from map(regret.compare, (regret.random_pomdps, regret.trained_transformer))
     elif part == "scaling":
         yield from map(throughput.scaling, (64, 256, 1024, 4096, 16384))
     else:
@@ -38,7 +35,7 @@ def measure(part: str, *, quick: bool) -> Iterator[dict[str, Any]]:
 
 
 def main() -> None:
-    parts = ("cells", "regret", "scaling", "seeds")
+    parts = ("cells", "scaling", "seeds")
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="ten cells, in under five minutes")
     parser.add_argument("--only", choices=parts, action="append", help="run just this part")

@@ -106,42 +106,40 @@ def test_both_searches_are_credited_with_the_same_nodes(world):
     assert found["ratio_vs_mctx"] == pytest.approx(theirs / ours)
 
 
-def test_regret_is_measured_against_expectimax():
-    problems = regret.random_pomdps(0, count=1)
-    joint = np.asarray(problems.params[0], float).reshape(-1, 4, regret.STATES, regret.STATES)
-
-    def values(belief, left):
-        """Beliefs are left unnormalised. The reward is the first input bit."""
-        after = belief @ joint
-        later = [[values(b, left - 1).max() if left > 1 else 0 for b in row] for row in after]
-        return (after.sum(-1) * np.c_[[0, 1, 0, 1]] + later).sum(0)
-
-    expected = values(np.asarray(problems.context.states[0]), 4)
-    np.testing.assert_allclose(regret.exact_values(problems)[0], expected, atol=1e-4)
+@pytest.mark.parametrize("delayed", [False, True])
+def test_a_full_search_has_the_values_that_regret_is_measured_against(delayed):
+    problems = regret.random_pomdps(0, count=2, delayed=delayed)
+    search = Search(nodes=6000, wave=256, depth=regret.HORIZON, priority="flat")
+    found = regret._decide(search, problems, jnp.float32(1))[1]
+    np.testing.assert_allclose(found, regret.exact_values(problems), atol=1e-4)
 
 
-def test_a_lucky_small_budget_does_not_match_mctx():
-    rows = [("planjax", 0.0, 1), ("planjax", 0.5, 2), ("planjax", 0.1, 4), ("planjax", 0.0, 8)]
-    rows += [("gumbel", 0.3, 10), ("gumbel", 0.1, 40), ("stochastic", 0.1, 80)]
-    points = [dict(zip(("search", "regret", "microseconds"), row, strict=True)) for row in rows]
-    assert regret.time_to_match(points) == 4 / 40
-    assert regret.time_to_match(points[:2] + points[4:]) is None
+def test_a_lucky_small_budget_does_not_stand_for_a_larger_one():
+    rows = [("planjax", 1, 0.0, 1), ("planjax", 2, 0.2, 2), ("planjax", 4, 0.1, 30)]
+    rows += [("gumbel", 2, 0.4, 10), ("gumbel", 4, 0.5, 20), ("stochastic", 2, 0.1, 40)]
+    points = [
+        {"search": search, "budget": budget, "regrets": np.full(2, lost), "microseconds": time}
+        for search, budget, lost, time in rows
+    ]
+    assert [(row["nodes"], row["ratio"]) for row in regret.at_equal_time(points)] == [
+        (2, 0.5),
+        (4, 1),
+    ]
+
+
+def test_a_setting_is_at_the_edge_only_if_it_beats_all_within():
+    grid = {"rate": (1.0, 2.0, 3.0)}
+    assert regret.tuned(grid, lambda point: -point[0])["at_edge"]
+    assert regret.tuned(grid, lambda point: -min(point[0], 2))["settings"] == {"rate": 2}
 
 
 @pytest.mark.slow
 def test_searching_more_lowers_regret_and_mctx_beats_chance():
-    found = regret.compare(regret.random_pomdps, our_budgets=(1, 256), their_budgets=(16,))
-    one, many, *theirs = (point["regret"] for point in found["points"])
-    exact = regret.exact_values(regret.random_pomdps(0))
+    budgets = {"planjax": (1, 256), "stochastic": (16,), "gumbel": (16,)}
+    found = regret.compare(delayed=False, count=128, budgets=budgets)
+    one, many, *theirs = (point["regret"]["mean"] for point in found["points"])
     assert many < one / 2
-    assert max(theirs) < (exact.max(-1) - exact.mean(-1)).mean() / 2
-
-
-@pytest.mark.slow
-def test_a_trained_transformer_sets_different_problems():
-    problems = regret.trained_transformer(0, *TINY, "train.cycles=256", count=16)
-    values = regret.ours(problems.planner.replace(search=Search(nodes=1)), *problems[1:])[1]
-    assert len(np.unique(values, axis=0)) > 1
+    assert max(theirs) < found["at_random"]["mean"] / 2
 
 
 # Training
