@@ -31,6 +31,10 @@ def _gymnasium(name: str, cycles: int, more: str = "") -> str:
     return f"env=gymnasium env.id={name} train.cycles={cycles} eval.cycles=1000 {more}"
 
 
+def _popgym(name: str, cycles: int, context: int) -> str:
+    return _gymnasium(f"popgym-{name}-v0", cycles, f"model.context={context}")
+
+
 _UMBRELLA = "env.options={chain_length:20,n_distractor:100} eval.cycles=100000"
 TASKS = {
     # Little experience
@@ -51,6 +55,11 @@ TASKS = {
         0.25,
     ),
     "scratch": Task("env=relay control=scratch model.context=1 model.summary=0", 0.95),
+    "repeat": Task(_popgym("RepeatPreviousMedium", 100_000, 40), 0.95),
+    "autoencode": Task(_popgym("AutoencodeEasy", 100_000, 104), 0.6),
+    "count": Task(_popgym("CountRecallEasy", 100_000, 52), 0.6),
+    "higher": Task(_popgym("HigherLowerEasy", 30_000, 8), 0.5),
+    "bandit": Task(_popgym("MultiarmedBanditEasy", 100_000, 64), 0.6),
     # Sparse reward
     "maze": Task("env=maze train.cycles=10000", 0.097),
     "deep_sea": Task("env=deep_sea env.size=10 train.cycles=20000 eval.cycles=16", 0.9),
@@ -72,6 +81,8 @@ TASKS = {
     "umbrella": Task(_gymnax("UmbrellaChain-bsuite", 100_000, _UMBRELLA), 0.9),
     "breakout": Task(_gymnax("Breakout-MinAtar", 100_000), 23),
     "asterix": Task(_gymnax("Asterix-MinAtar", 100_000), 4),
+    "freeway": Task(_gymnax("Freeway-MinAtar", 100_000), 30),
+    "invaders": Task(_gymnax("SpaceInvaders-MinAtar", 100_000), 50),
 }
 _SHOWN = ("input_bits", "search_depth", "loss_values")
 

@@ -1,16 +1,30 @@
 """The learner's parts, against closed forms."""
 
+from types import SimpleNamespace
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from planjax import Agent, Objective, Search, Training, Transformer, envs
+from planjax import (
+    Agent,
+    Objective,
+    Prediction,
+    Search,
+    Training,
+    Transformer,
+    bittree,
+    control,
+    envs,
+)
 from planjax.agent.explore import Novelty
 from planjax.learning import losses
+from planjax.learning.learner import Overfitting
 from planjax.learning.targets import ValueStats
 from planjax.models import Markov
 from planjax.models.frames import steadiness
+from planjax.models.protocol import Window
 from planjax.training import rollouts
 
 
@@ -45,6 +59,41 @@ def test_noise_is_read_faintly_only_beside_something_steady():
     fitted = at_zero / (at_zero - at_one)  # the loss is quadratic
     np.testing.assert_allclose(steadiness.gains(fitted), [1] + [0.1] * 40, atol=0.03)
     np.testing.assert_allclose(steadiness.gains(fitted[1:]), 1, atol=0.2)
+
+
+def test_a_narrow_span_is_not_taught_that_the_wide_ones_answer_is_always_right():
+    """Two windows hide opposite bits. In each, the agent saw its bit and answered rightly."""
+    layout = Agent.create(envs.Recall().spec, control=control.Span()).layout
+    hidden = np.c_[[0, 1]].repeat(4, axis=1)
+    chunks = layout.encode({"span": 1, "cost": 1, "action": hidden, "reward": 2})
+    never = np.zeros_like(hidden, bool)
+    position = np.tile(np.arange(4), (2, 1))
+    window = Window(
+        layout.tokens(chunks, chunks, never), chunks[..., 0], position, never, 1.0 * never
+    )
+    codes = layout.decode(np.c_[: layout.outcomes])
+    possible = (codes["cost"] == codes["span"]) & (codes["observation.0"] == 0)
+    paid = possible & (codes["reward"] == 2 * (codes["action"] == hidden[..., None]))
+    wide = Prediction(bittree.prefix_logits(paid + 1e-6))
+
+    def loss(logits):
+        def unroll(params, narrowed, carry):
+            assert not layout.decode(narrowed.token.chunks)["span"].any()
+            return Prediction(jnp.broadcast_to(logits, wide.logits.shape)), carry
+
+        options = {"carry": None, "reach": np.ones((2, 4)), "reward_weight": 1.0}
+        network = SimpleNamespace(layout=layout, unroll=unroll)
+        return losses.narrowed_loss(network, None, wide, window, key=jax.random.key(0), **options)
+
+    fair, always_right = (possible & np.isin(codes["reward"], each) for each in ([0, 2], [2]))
+    assert loss(bittree.prefix_logits(fair + 1e-6)) == pytest.approx(np.log(2), abs=0.01)
+    assert loss(bittree.prefix_logits(always_right + 1e-6)) > 5
+
+
+def test_a_short_life_is_feared_only_if_it_is_noisy():
+    layout, round_ = envs.tiger().spec.layout(), SimpleNamespace(cycles=500, surprise=0.0)
+    noisy, clean = (Overfitting.of(layout, round_, nats).scarcity for nats in (1.0, 0.1))
+    assert (noisy, clean) == pytest.approx((1, 0.05))
 
 
 def test_a_longer_context_replays_no_more_tokens_for_each_cycle():

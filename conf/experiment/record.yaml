@@ -1,7 +1,7 @@
 # @package _global_
 # Reward against experience on the nine classic environments. The agent is the default, and the
 # shortest runs are also given to the mixture. Stored weights are played without search too.
-seed: 10
+seed: 30
 seeds: 5
 label: transformer
 eval:
@@ -48,6 +48,7 @@ cases:
     seeds: 3
   record_pacman:
     env: pacman
+    discount: 0.99
     train.cycles: 125000
     references: [['MC-AIXI-CTW, on its own maze', 25000, 0.3], ['MC-AIXI-CTW, on its own maze', 250000, 1.5]]
     eval.cycles: 30000

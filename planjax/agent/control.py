@@ -17,9 +17,7 @@ from planjax import settings
 from planjax.errors import InputError
 from planjax.search import Objective, Planner
 from planjax.settings import NonNegative, Positive
-from planjax.stream import FORGET, SCRATCH, SPAN, Field, Layout
-
-COST = "cost"  # the input by which the agent feels what its attention cost
+from planjax.stream import COST, FORGET, SCRATCH, SPAN, Field, Layout
 
 
 class Control(Protocol):

@@ -16,27 +16,31 @@ from planjax.learning.targets import ValueStats
 from planjax.models.network import Carry, Network, Params, Variables
 from planjax.models.protocol import Cursor, Round, Window
 from planjax.settings import BelowOne, NonNegative, Positive, Probability, static
-from planjax.stream import SCRATCH, Layout
+from planjax.stream import SCRATCH, SPAN, Layout
 
 _LOSSES = ("inputs", "outputs", "frame", "values")
 _SCARCE, _DOUBTFUL, _AMPLE = 500, 1500, 5000  # cycles
+_NOISY = 0.85  # nats on a token's inputs; with far fewer, there is little luck to memorise
 _QUERY_DOUBT = 120.0  # attention by content can single out any one history
 _DROPOUT_PER_NAT = 6.0  # of overfitting; at 1, `context_dropout` applies in full
+_NARROWED_WEIGHT = 4.0
 _FEWEST_WINDOWS = 4  # in a batch
 
 
 class Overfitting(NamedTuple):
     """How much to fear that replay is being memorised."""
 
-    scarcity: Float[Array, ""]  # little experience is easily memorised
+    scarcity: Float[Array, ""]  # a little noisy experience is easily memorised
     doubt: Float[Array, ""]  # that the past matters. It fades as slowly as a Bayesian's prior
     # Every new cycle is held out until it is learned. This is how many more nats it costs than a
     # replayed one. Noise that is not being memorised adds nothing, so faint evidence stays in view.
     gap: Float[Array, ""]
 
     @classmethod
-    def of(cls, round_: Round, fit: Float[Array, ""]) -> "Overfitting":
+    def of(cls, layout: Layout, round_: Round, fit: Float[Array, ""]) -> "Overfitting":
         scarcity = jnp.minimum((_SCARCE / round_.cycles) ** 2, 1.5)
+        if layout.frame is None:  # `fit` knows nothing of a frame's noise
+            scarcity *= jnp.clip((fit / _NOISY) ** 4, 0.05, 1)
         doubt = jnp.minimum(_DOUBTFUL / round_.cycles, 1) / 2
         return cls(scarcity=scarcity, doubt=doubt, gap=jnp.maximum(round_.surprise - fit, 0))
 
@@ -97,7 +101,7 @@ class Learner(struct.PyTreeNode):
         # The head starts as constants, which the compiler would take seconds to multiply out.
         return network.fold(jax.lax.optimization_barrier(variables), offset=zero, unit=1.0), state
 
-    def _setting(self, name: str, layout: Layout) -> Any:
+    def _setting(self, name: str, layout: Layout, *, recorded: bool = False) -> Any:
         if (given := getattr(self, name)) is not None:
             return given
         wide, real = layout.frame is not None, layout.frame is not None and layout.frame.has_reals
@@ -107,7 +111,7 @@ class Learner(struct.PyTreeNode):
             "early_decay": 3.0 if wide else 10.0,
             "value_weight": 1.0 if real else 2.0,
             "trace": 0.95 if SCRATCH in layout else 0.65,
-            "on_policy": 0.5 if wide else None,
+            "on_policy": 0.5 if wide or recorded else None,
         }[name]
 
     def update_cost(self, network: Network) -> float:
@@ -135,12 +139,29 @@ class Learner(struct.PyTreeNode):
         carry = arrays.where(goes_on, carry, network.blank_carry(len(goes_on)))
         unit = stats.unit(round_)
         params = network.fold(variables, offset=stats.mean, unit=unit)
-        reach = self._reach(window, Overfitting.of(round_, state.fit), jax.random.fold_in(key, 1))
-        prediction, carry = network.unroll(params, window, carry, reach)
+        fear = Overfitting.of(layout, round_, state.fit)
+        reach = self._reach(window, fear, jax.random.fold_in(key, 1))
+        prediction, onward = network.unroll(params, window, carry, reach)
 
         # A rare reward is faint evidence and needs weight, but a few noisy ones are soon memorised.
         reward_weight = 1 + (self.reward_weight - 1) * round_.cycles / (round_.cycles + _AMPLE)
         found, fit = losses.chunk_losses(layout, prediction, window, reward_weight)
+        if SPAN in layout:
+            # It grows late, once the wide span has found something to teach.
+            found["inputs"] += (
+                _NARROWED_WEIGHT
+                * round_.progress**2
+                * losses.narrowed_loss(
+                    network,
+                    params,
+                    prediction,
+                    window,
+                    carry=carry,
+                    reach=reach,
+                    reward_weight=reward_weight,
+                    key=jax.random.fold_in(key, 2),
+                )
+            )
         found["frame"], posterior = jnp.zeros(()), jnp.ones((*window.position.shape, 1))
         if layout.frame is not None:
             found["frame"], posterior = losses.frame_loss(network, params, prediction, window)
@@ -153,7 +174,7 @@ class Learner(struct.PyTreeNode):
                 window,
                 posterior=posterior,
                 trace=self._setting("trace", layout),
-                on_policy=self._setting("on_policy", layout),
+                on_policy=self._setting("on_policy", layout, recorded=round_.recorded),
                 # A model takes any note for a true one, so only real outcomes show up a false one.
                 luck=SCRATCH in layout,
             )
@@ -164,11 +185,11 @@ class Learner(struct.PyTreeNode):
             stats=stats,
             fit=state.fit + (fit - state.fit) * jnp.maximum(0.05, 1 / (1 + state.updates)),
             losses=found | {"values": self._setting("value_weight", layout) * error},
-            walk=Walk(cursor, carry),
+            walk=Walk(cursor, onward),
         )
 
     def _weight_decay(self, network: Network, state: State, round_: Round) -> Array:
-        fear = Overfitting.of(round_, state.fit)
+        fear = Overfitting.of(network.layout, round_, state.fit)
         early = self._setting("early_decay", network.layout)
 
         def decay(path: Any, variable: Array) -> Array:

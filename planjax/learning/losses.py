@@ -2,12 +2,12 @@
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Bool, Float
+from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray
 
 from planjax.learning.targets import ValueStats, following
-from planjax.models.network import Network, Params
+from planjax.models.network import Carry, Network, Params
 from planjax.models.protocol import Prediction, Window
-from planjax.stream import Layout, log_loss
+from planjax.stream import COST, SPAN, Layout, bittree, log_loss
 
 Losses = dict[str, Float[Array, ""]]
 
@@ -33,6 +33,41 @@ def chunk_losses(
     return found, mean(
         log_loss.by_role(layout, prediction.logits, token, after.outcome)[1], counted
     )
+
+
+def narrowed_loss(
+    network: Network,
+    params: Params,
+    wide: Prediction,
+    window: Window,
+    *,
+    carry: Carry,
+    reach: Float[Array, "batch time"],
+    reward_weight: ArrayLike,
+    key: PRNGKeyArray,
+) -> Float[Array, ""]:
+    """The log loss on inputs with a narrower span than was chosen, against the `wide` prediction.
+
+    An agent widens its attention just where that matters, so it seldom sees what a narrow span
+    makes of such cycles. What really followed would mislead, since its action gives away what only
+    the wide span saw. So the target is the wide prediction, after every output alike.
+    """
+    layout, token = network.layout, window.token
+    codes = layout.decode(token.chunks)
+    drawn = jax.random.randint(key, (len(window.position), 1), 0, layout.size(SPAN) - 1)
+    narrower = {name: jnp.minimum(codes[name], drawn) for name in (SPAN, COST)}
+    narrowed = window._replace(token=token.replace(chunks=layout.encode(codes | narrower)))
+    logits = network.unroll(params, narrowed, carry)[0].logits
+
+    uniform, is_output = layout.uniform(token), layout.is_output(token)
+    p_one = jnp.where(is_output, uniform, layout.p_one(jax.lax.stop_gradient(wide.logits), token))
+    zero, one = bittree.by_bit(bittree.outcome_probabilities(p_one))
+    weights = jnp.where(layout.is_in("reward", token), reward_weight, 1.0)
+    loss = weights * (zero * jax.nn.softplus(logits) + one * jax.nn.softplus(-logits))
+    loss = loss.sum(-1, where=~is_output & (uniform > 0) & (uniform < 1))
+    # Early in a window, or with part of its context dropped, the wide span saw no more.
+    saw_all = (reach >= 1) & (jnp.arange(reach.shape[1]) >= reach.shape[1] // 2)
+    return mean(loss * (codes[SPAN] > drawn), following(window)[1] & saw_all)
 
 
 def frame_loss(

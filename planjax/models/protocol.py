@@ -109,6 +109,7 @@ class Round(NamedTuple):
     back_up: Callable[..., Float[Array, "*batch"]]
     # How far each outcome's value is above the one predicted for the outputs of a given outcome.
     luck: Callable[[Prediction, Token, Array], Float[Array, "*batch outcomes"]]
+    recorded: bool = False  # whether the experience is a recording, which tests no value
 
 
 class Predictor(struct.PyTreeNode, abc.ABC):

@@ -8,7 +8,6 @@ import numpy as np
 from jaxtyping import Array, Float
 from scipy import sparse
 
-from planjax.agent.control import COST
 from planjax.envs.adapters.codec import Codec
 from planjax.errors import InputError
 from planjax.player import stepping
@@ -16,7 +15,7 @@ from planjax.player.chart import Chart, Places, describe
 from planjax.search import Evaluator, Planner
 from planjax.search.backup import terminal
 from planjax.search.evaluators import Situation
-from planjax.stream import Layout, Token
+from planjax.stream import COST, Layout, Token
 
 Reward = Callable[[Any, Any], Any]  # of an action, and of the observation that follows it
 

@@ -2,6 +2,7 @@
 
 from planjax.stream.fields import (
     COMPONENT,
+    COST,
     FORGET,
     FRAME,
     JUDGEMENT,
@@ -16,6 +17,7 @@ from planjax.stream.layout import ChunkBits, Layout
 
 __all__ = [
     "COMPONENT",
+    "COST",
     "FORGET",
     "FRAME",
     "JUDGEMENT",

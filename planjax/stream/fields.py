@@ -11,6 +11,7 @@ from planjax import settings
 
 # Output fields that act on a model's attention. Code 0 is the narrowest span, or remembers.
 SPAN, FORGET = "span", "forget"
+COST = "cost"  # the input by which the agent feels what its attention cost
 SCRATCH = "scratch"  # an output that acts on nothing: a note to self
 JUDGEMENT = "judgement"  # an input: 1 if the cycle was judged right
 COMPONENT = "component"  # an input: which of a model's few guesses the next frame is drawn from

@@ -81,6 +81,7 @@ def pretrain(
             cycles=agent.training.inherited + transcript.experience,
             updates=due(index + 1) - due(index),
             progress=index / total,
+            recorded=True,
         )
         model = planner.model
         return rounds.take(model, agent.training, agent.explorer, state, round_, model.pretrained)[
