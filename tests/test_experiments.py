@@ -1,5 +1,6 @@
 """The scripts that measure learning, at toy sizes, on cases whose answers are known."""
 
+import itertools
 import json
 import shutil
 import sys
@@ -26,6 +27,7 @@ import durability
 import lookahead
 import mixture
 import panel
+import race
 import timing
 import tree_sources
 
@@ -156,6 +158,27 @@ def test_a_baseline_is_tuned_on_a_seed_of_its_own_and_resumes(run):
     (row,) = pd.read_csv(run.parent / store.REFERENCES).drop(columns="seconds").to_dict("records")
     expected = {"label": "toy", "env": "maze_1d", "cycles": 64, "seed": 0, "learning_rate": 0.01}
     assert row == expected | {"score": 0}
+
+
+def test_a_rival_is_tuned_for_time_to_the_mark_on_seeds_of_its_own_and_resumes(run, monkeypatch):
+    """A `pace` of 1 gains a point of score each second. The fastest stalls short of the mark."""
+    seeds = []
+
+    def train(env, settings, seed):
+        seeds.append(seed)
+        for second in itertools.count(1):
+            score = second * settings["pace"]
+            yield race.Point(
+                100 * second, second, min(score, 19) if settings["pace"] > 4 else score
+            )
+
+    monkeypatch.setattr(race, "MARKS", {"maze_1d": 20})
+    rival = race.Rival("toy", {"pace": (1, 2, 4, 8, 0.5)}, train)
+    for _ in range(2):
+        times = race.add_references(run.parent, [rival], seconds=12)
+        assert times["seconds"].tolist() == [5]
+    assert seeds == [100] * 5 + [100, 101, 102] * 4 + [0]
+    assert pd.read_csv(run.parent / store.REFERENCES)["score"].tolist() == [4, 8, 12, 16, 20]
 
 
 def test_bsuite_scores_count_the_whole_life():

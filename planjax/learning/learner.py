@@ -147,21 +147,18 @@ class Learner(struct.PyTreeNode):
         reward_weight = 1 + (self.reward_weight - 1) * round_.cycles / (round_.cycles + _AMPLE)
         found, fit = losses.chunk_losses(layout, prediction, window, reward_weight)
         if SPAN in layout:
-            # It grows late, once the wide span has found something to teach.
-            found["inputs"] += (
-                _NARROWED_WEIGHT
-                * round_.progress**2
-                * losses.narrowed_loss(
-                    network,
-                    params,
-                    prediction,
-                    window,
-                    carry=carry,
-                    reach=reach,
-                    reward_weight=reward_weight,
-                    key=jax.random.fold_in(key, 2),
-                )
+            narrowed = losses.narrowed_loss(
+                network,
+                params,
+                prediction,
+                window,
+                carry=carry,
+                reach=reach,
+                reward_weight=reward_weight,
+                key=jax.random.fold_in(key, 2),
             )
+            # It comes late, since it would distract the wide span from finding what it must teach.
+            found["inputs"] += _NARROWED_WEIGHT * jnp.maximum(2 * round_.progress - 1, 0) * narrowed
         found["frame"], posterior = jnp.zeros(()), jnp.ones((*window.position.shape, 1))
         if layout.frame is not None:
             found["frame"], posterior = losses.frame_loss(network, params, prediction, window)
