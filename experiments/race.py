@@ -123,7 +123,7 @@ def add_references(folder: Path, rivals: Sequence[Rival], *, seconds: float) -> 
     configs = [schema.resolve(run.config()) for run in store.require_runs(folder)]
     log.touch()
     for config, rival in itertools.product(configs, rivals):
-        if (task := getattr(config.env, "id", config.env.name)) not in MARKS:
+        if (task := config.env.settings.get("id", config.env.name)) not in MARKS:
             continue
         race = Race(rival, schema.build_env(config), task=task, seconds=seconds, log=log)
         settings, rows = race.tuned(), []

@@ -16,6 +16,7 @@ from planjax import Planner, Token
 from planjax.models.network import Params
 
 SLOWEST = 10.0  # seconds for one decision; a cell is skipped if either search takes longer
+_MOST_NODES = 2**14  # over all lanes; with more, mctx takes minutes to compile and time
 _FLOOR_BLOCK = 512  # tokens; on a CPU, larger blocks fall out of its cache and are slower
 WORLDS = {"tiger": "env=tiger", "wide": timed_worlds.named()}
 POLICIES = ("muzero", "gumbel")
@@ -50,7 +51,8 @@ def cells(quick: bool) -> list[Cell]:
         small = _grid(model=["tiny"], context=(64, 1024), lanes=(1, 32), nodes=(64, 256))
         return small + wide(lanes=(1, 32), nodes=[64])
     sizes = {"lanes": (1, 32, 256), "nodes": (64, 256, 1024)}
-    return _grid(model=("tiny", "base"), context=(64, 1024), **sizes) + wide(**sizes)
+    grid = _grid(model=("tiny", "base"), context=(64, 1024), **sizes) + wide(**sizes)
+    return [cell for cell in grid if cell.lanes * cell.nodes <= _MOST_NODES]
 
 
 def _matrix(params: Params, name: str) -> jax.Array:

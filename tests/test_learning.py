@@ -93,7 +93,7 @@ def test_a_narrow_span_is_not_taught_that_the_wide_ones_answer_is_always_right()
 def test_a_short_life_is_feared_only_if_it_is_noisy():
     layout, round_ = envs.tiger().spec.layout(), SimpleNamespace(cycles=500, surprise=0.0)
     noisy, clean = (Overfitting.of(layout, round_, nats).scarcity for nats in (1.0, 0.1))
-    assert (noisy, clean) == pytest.approx((1, 0.05))
+    assert (noisy, clean) == pytest.approx((1, 0.15))
 
 
 def test_a_longer_context_replays_no_more_tokens_for_each_cycle():

@@ -40,7 +40,7 @@ class Overfitting(NamedTuple):
     def of(cls, layout: Layout, round_: Round, fit: Float[Array, ""]) -> "Overfitting":
         scarcity = jnp.minimum((_SCARCE / round_.cycles) ** 2, 1.5)
         if layout.frame is None:  # `fit` knows nothing of a frame's noise
-            scarcity *= jnp.clip((fit / _NOISY) ** 4, 0.05, 1)
+            scarcity *= jnp.clip((fit / _NOISY) ** 4, 0.15, 1)
         doubt = jnp.minimum(_DOUBTFUL / round_.cycles, 1) / 2
         return cls(scarcity=scarcity, doubt=doubt, gap=jnp.maximum(round_.surprise - fit, 0))
 
