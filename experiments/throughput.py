@@ -12,8 +12,9 @@ import timed_worlds
 import timing
 from peer import Peer
 
-from planjax import Planner, Token
+from planjax import Planner, Token, arrays
 from planjax.models.network import Params
+from planjax.search.planner import FRAMES_AT_ONCE
 
 SLOWEST = 10.0  # seconds for one decision; a cell is skipped if either search takes longer
 _MOST_NODES = 2**14  # over all lanes; with more, mctx takes minutes to compile and time
@@ -86,10 +87,14 @@ def ours(root: Root) -> Any:
 def theirs(policy: str, root: Root) -> Any:
     planner, params, context, token = root
     depth = planner.search.plan(planner.model.layout).depth
-    peer = Peer(planner, params, context, depth=depth, frame=token.frame)
-    return peer.over_outcomes(
-        policy, jax.random.PRNGKey(0), evaluations=planner.search.budget(planner.model.layout) - 1
-    )
+    evaluations = planner.search.budget(planner.model.layout) - 1
+
+    def search(lanes: tuple[Any, Any]) -> Any:
+        peer = Peer(planner, params, lanes[0], depth=depth, frame=lanes[1])
+        return peer.over_outcomes(policy, jax.random.PRNGKey(0), evaluations=evaluations)
+
+    at_once = len(token.phase) if token.frame is None else FRAMES_AT_ONCE
+    return arrays.in_blocks(search, (context, token.frame), size=at_once)
 
 
 def prepare(cell: Cell) -> Root:

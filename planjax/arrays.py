@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Int
 
 T = TypeVar("T")
+U = TypeVar("U")
 
 
 def take(store: T, slots: Int[Array, "lanes *picks"]) -> T:
@@ -74,3 +75,12 @@ def repeat(count: Array, body: Callable[[Array, T], T], state: T, *, most: int |
     if most == 1:  # it may seldom be due, and one wait costs less than the work
         return jax.lax.cond(anywhere(count > 0), if_due, lambda _, same: same, jnp.int32(0), state)
     return jax.lax.fori_loop(0, most, if_due, state)
+
+
+def in_blocks(function: Callable[[T], U], lanes: T, *, size: int) -> U:
+    """`function(lanes)`, for one that treats lanes apart. A CPU takes `size` of them at a time."""
+    count = len(jax.tree.leaves(lanes)[0])
+    if jax.default_backend() != "cpu" or count <= size or count % size:
+        return function(lanes)
+    blocks = jax.tree.map(lambda leaf: leaf.reshape(count // size, size, *leaf.shape[1:]), lanes)
+    return jax.tree.map(lambda leaf: jax.lax.collapse(leaf, 0, 2), jax.lax.map(function, blocks))

@@ -155,6 +155,21 @@ class NoisyCue:
         return state, Step(bits, jnp.float32(action == cue))
 
 
+def test_lanes_that_are_searched_in_blocks_decide_as_they_do_together(monkeypatch):
+    spec = Spec(actions=3, observations=(), rewards=(-1.0, 2.0), frame=PARTS)
+    agent = Agent.create(spec, Transformer(spec.layout(), **SMALL), search=Search(nodes=5, wave=2))
+    state = agent.open(planjax.agent.state.Weights(shaken(agent.planner.model), 0.0), 6)
+    state = jax.jit(agent.observe_reset)(state, {"frame": FRAMES[::10]}, np.ones(6, bool))
+
+    def values(at_once):
+        monkeypatch.setattr("planjax.search.planner.FRAMES_AT_ONCE", at_once)
+        return jax.jit(lambda: agent.act(state, jax.random.PRNGKey(0)).decisions[0].values)()
+
+    together = values(12)
+    assert len(np.unique(together[:, 0])) == 6
+    np.testing.assert_allclose(values(4), together, atol=1e-5)
+
+
 def test_noise_neither_hides_a_cue_nor_uses_up_the_search():
     env = NoisyCue()
     trained = planjax.train(env, Agent.create(env.spec), evaluation=Evaluation(1000), intervals=0)

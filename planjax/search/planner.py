@@ -16,6 +16,7 @@ from planjax.search.options import Search
 from planjax.search.tree import Stop, Tree
 from planjax.stream import Token, bittree
 
+FRAMES_AT_ONCE = 64  # the patches of more would fall out of a CPU's cache
 _TIE = 1e-6  # relative; rounding alone must not decide between equals
 
 
@@ -205,7 +206,12 @@ class Planner(struct.PyTreeNode):
         """Choose the output bits of the chunk after `token`: number `phase` of its cycle."""
         layout, search = self.model.layout, self.search
         bits = layout.output_bits[phase]
-        tree = self.grow(params, context, token, mean_utility)
+        at_once = FRAMES_AT_ONCE // search.plan(layout).wave if layout.frame else len(token.phase)
+        tree = arrays.in_blocks(
+            lambda lanes: self.grow(params, *lanes, mean_utility),
+            (context, token),
+            size=max(at_once, 1),
+        )
         p_one = tree.p_one[:, 0]
         uniform = bittree.outcome_probabilities(layout.uniform(token), bits)
         expected = bittree.outcome_probabilities(p_one, bits)

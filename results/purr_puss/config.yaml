@@ -1,4 +1,4 @@
-seed: 10
+seed: 30
 seeds: 5
 discount: 0.95
 init: null
@@ -75,7 +75,7 @@ search:
   temperature: null
   support: null
 train:
-  cycles: 1000
+  cycles: 2500
   lanes: 8
   steps: 4
   updates_per_cycle: null
@@ -96,7 +96,7 @@ history:
   updates: null
 eval:
   cycles: 10000
-  curve_cycles: 64
+  curve_cycles: 1000
   lanes: 16
   warm_up: 32
   overtime: 10000
