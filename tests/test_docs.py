@@ -1,5 +1,6 @@
 import re
 import shlex
+import subprocess
 from pathlib import Path
 
 import pandas as pd
@@ -31,6 +32,10 @@ def test_every_key_is_documented():
 def test_links_lead_somewhere(page):
     targets = re.findall(r"]\(([^)#:]+)[)#]", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+    ignored = subprocess.run(
+        ["git", "check-ignore", *targets], cwd=page.parent, capture_output=True
+    )
+    assert not ignored.stdout  # a fresh clone would lack them
 
 
 def test_the_tutorial_runs_as_written(planjax):

@@ -12,6 +12,7 @@ import pytest
 from tests.commands import ROOT, summary
 
 
+@pytest.mark.slow
 def test_the_notebook_reaches_its_new_goal(planjax):
     names, shown = {}, []
     for cell in json.loads((ROOT / "docs/new_goal.ipynb").read_text())["cells"]:
@@ -36,6 +37,7 @@ def run_the_lstm(planjax, *more):
     return planjax(*shlex.split(re.search(r"```sh\n(.*?)```", text, re.S)[1])[1:], *more)
 
 
+@pytest.mark.slow
 def test_a_users_cell_learns_a_wide_world(planjax):
     brief = "train.cycles=256", "train.least_updates=60", "eval.cycles=16", "eval.curve_cycles=16"
     printed = run_the_lstm(planjax, *brief, "model.width=8", "model.context=2", "search.nodes=1")

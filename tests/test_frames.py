@@ -170,6 +170,7 @@ def test_lanes_that_are_searched_in_blocks_decide_as_they_do_together(monkeypatc
     np.testing.assert_allclose(values(4), together, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_noise_neither_hides_a_cue_nor_uses_up_the_search():
     env = NoisyCue()
     trained = planjax.train(env, Agent.create(env.spec), evaluation=Evaluation(1000), intervals=0)
@@ -204,7 +205,7 @@ def test_a_mask_is_obeyed_when_acting_and_exploring(network):
 
 
 @pytest.mark.parametrize(
-    "choice", ["control=span control.spans=[1] model.layers=1", slow("model=gru")]
+    "choice", ["model=tiny", slow("control=span control.spans=[1]"), slow("model=gru")]
 )
 def test_a_wide_world_runs_resumes_explains_and_starts_from_its_own_export(
     planjax, monkeypatch, choice

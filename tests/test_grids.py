@@ -135,6 +135,7 @@ def test_under_vmap_what_is_left_of_a_grid_keeps_the_whole_grids_program(monkeyp
 
 
 @pytest.mark.skipif("jax.default_backend() != 'cpu' or jax.local_device_count() > 1")
+@pytest.mark.slow
 def test_seeds_run_side_by_side_on_the_cores_and_that_changes_no_result(monkeypatch):
     states = []
     for count in (1, 3):

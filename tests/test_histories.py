@@ -177,6 +177,7 @@ def test_search_improves_on_a_noisy_teacher_and_does_not_loop(planjax):
     assert [seed["eval_reward"] for seed in summary("run")] == pytest.approx([0.1] * 5, abs=0.01)
 
 
+@pytest.mark.slow
 def test_precedent_follows_what_was_judged_right_with_no_rewards(planjax):
     """Mostly the tiger's doors are opened, but only listening is judged right."""
     action = np.random.default_rng(0).choice(3, 600, p=[0.2, 0.4, 0.4])
@@ -247,6 +248,7 @@ def test_a_run_reads_its_history_once_and_says_how(planjax, monkeypatch):
     assert "log.csv: 64 rows\n  act: action\n  rew: reward\n  mood: ignored" in printed
 
 
+@pytest.mark.slow
 def test_a_wide_run_exports_the_very_numbers_that_it_was_given(planjax):
     seen = np.random.default_rng(0).normal(size=(41, 4)).astype(np.float32) * [1, 1e-9, 0.01, 1e9]
     seen = seen.astype(np.float32)

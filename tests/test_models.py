@@ -15,7 +15,7 @@ from planjax.models import CTW, Markov, Mixture, PurrPuss, Template
 from planjax.runs import schema
 from planjax.stream import bittree
 from planjax.training import scoring
-from tests.commands import COUNTS, summary
+from tests.commands import COUNTS, slow, summary
 from tests.test_config import resolved
 
 SMALL = "model.width=16 model.context=2"
@@ -25,7 +25,7 @@ SMALL = "model.width=16 model.context=2"
     "settings",
     [
         f"model=tiny {SMALL} model.layers=1",
-        f"model=gru {SMALL}",
+        slow(f"model=gru {SMALL}"),
         "model=oracle",
         "model=markov model.order=0",
         "model=mixture model.members=[{name:ctw,depth:12},{name:purr_puss,rows:64,span:4}]",
@@ -162,6 +162,7 @@ def test_the_mixture_is_bayes_rule_and_follows_the_recent_record():
     assert 2 ** -bits[[269, -1]] == pytest.approx([0.7, 0.8], abs=0.01)
 
 
+@pytest.mark.slow
 def test_novelty_solves_a_deep_sea_and_leakback_finds_its_exact_values():
     env, discount = envs.deep_sea(12), 0.95
     model = PurrPuss(env.spec.layout(), (Template(("observation",)),), prior=1e-4)

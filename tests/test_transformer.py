@@ -9,6 +9,7 @@ from planjax import Agent, Search, Spec, Training, Transformer, control
 from planjax.learning.replay import Replay
 from planjax.models.transformer import attention, gating
 from planjax.models.transformer.attention import Keys, Queries
+from tests.commands import slow
 from tests.reference import paths
 
 SPEC = Spec(actions=3, observations=(5,), rewards=(-1.0, 1.0), episodic=True)
@@ -91,7 +92,7 @@ def plain(agent, params, state, continuations):
     return prediction.logits[at], prediction.values[at], jax.tree.map(lambda x: x[at], tokens)
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", [slow(c) if c in ("bitwise", "forget") else c for c in CASES])
 def test_cache_tree_and_training_equal_a_plain_forward_pass(case):
     agent = make_agent(*CASES[case])
     model, layout = agent.planner.model, agent.layout

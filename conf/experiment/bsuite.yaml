@@ -1,13 +1,14 @@
 # @package _global_
 # Memory, deep exploration and credit assignment in one agent. It needs the gymnax extra.
 # experiments/bsuite.py scores the runs.
-seed: 10
+seed: 50
 seeds: 3
 eval:
   cycles: 2000
-  curve_cycles: 16
+  curve_cycles: 64
 log:
   intervals: 20
+evaluations: ["search.nodes=0,1 checkpoint=all eval.cycles=64"]
 
 cases:
   bsuite_memory:

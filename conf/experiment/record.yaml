@@ -1,7 +1,7 @@
 # @package _global_
 # Reward against experience on the nine classic environments. The agent is the default, and the
 # shortest runs are also given to the mixture. Stored weights are played without search too.
-seed: 30
+seed: 40
 seeds: 5
 label: transformer
 eval:
@@ -13,22 +13,18 @@ evaluations: ["search.nodes=0,1 checkpoint=all eval.cycles=2000"]
 
 cases:
   record_maze_1d:
-    seed: 40
     env: maze_1d
     train.cycles: 250
     references: [[MC-AIXI-CTW, 250, 0.49]]
   record_biased_rps:
-    seed: 40
     env: biased_rps
     train.cycles: 500
     references: [[MC-AIXI-CTW, 500, 0.236], [MC-AIXI-CTW, 1000, 0.244]]
   record_grid_4x4:
-    seed: 40
     env: grid_4x4
     train.cycles: 500
     references: [[MC-AIXI-CTW, 500, 0.224], [MC-AIXI-CTW, 1000, 0.241]]
   record_cheese_maze:
-    seed: 40
     env: cheese_maze
     train.cycles: 2500
     references: [[MC-AIXI-CTW, 2500, 1.19], [MC-AIXI-CTW, 25000, 1.27]]

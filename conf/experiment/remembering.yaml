@@ -1,6 +1,6 @@
 # @package _global_
 # Does the agent remember with no more than a budget, and can it keep notes?
-seed: 10
+seed: 50
 seeds: 5
 train:
   cycles: 20000
@@ -8,6 +8,7 @@ eval:
   curve_cycles: 1000
 log:
   intervals: 1
+evaluations: ["search.nodes=0,1 checkpoint=all eval.cycles=1000"]
 
 cases:
   recall_span: {env: recall, control: span}

@@ -17,13 +17,12 @@ cases:
   standard_acrobot: {env: gymnax, env.id: Acrobot-v1, train.cycles: 50000}
   standard_catch: {env: gymnax, env.id: Catch-bsuite, train.cycles: 5000, env.best_score: 1}
   standard_breakout: {env: gymnax, env.id: Breakout-MinAtar, train.cycles: 100000}
-  standard_taxi: {env: gymnasium, env.id: Taxi-v4, train.cycles: 100000, seed: 10}
+  standard_taxi: {env: gymnasium, env.id: Taxi-v4, train.cycles: 100000}
   standard_cliff:
     env: gymnasium
     env.id: CliffWalking-v1
     env.options.max_episode_steps: 200
     train.cycles: 20000
-    seed: 10
   standard_door_key:
     env: gymnasium
     env.id: MiniGrid-DoorKey-5x5-v0

@@ -5,6 +5,7 @@ import dataclasses
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 from planjax.runs import checkpoints, inherit, machine, monitor, schema, store, trackers
@@ -109,10 +110,14 @@ def _first_state(batch: SeedBatch, seats: Sequence[_Seat]) -> TrainState:
     return inherit.inherit(config, batch, state) if config.init else state
 
 
-def _save_weights(batch: SeedBatch, seats: Sequence[_Seat], state: TrainState, cycles: int) -> None:
+def _weights(batch: SeedBatch, state: TrainState) -> dict[str, Any]:
     weights = batch.to_host(state.rollout.agent.weights)
-    arrays = {"weights": weights, "diverged_at": loop.divergence(batch, state)}
+    return {"weights": weights, "diverged_at": loop.divergence(batch, state)}
+
+
+def _save_weights(seats: Sequence[_Seat], arrays: dict[str, Any], cycles: int) -> None:
     for seat in seats:
+        seat.trainer.check_lock()
         seat.group.save_weights(cycles, packing.take(arrays, seat.rows))
 
 
@@ -140,14 +145,19 @@ def _train(batch: SeedBatch, seats: Sequence[_Seat], recorded_start: Pretraining
         for watch, _ in watched:
             stack.callback(watch.close)
 
+        # A grid has many folders, so weights are written while training goes on. Orbax can only
+        # write one checkpoint at a time.
+        writer, writes = stack.enter_context(ThreadPoolExecutor(1)), list[Future[None]]()
         saved_at, published = time.monotonic(), len(first.rows)
         for state in states:
             for seat in seats:
                 seat.trainer.check_lock()
             cycles, measured = first.step * training.lanes, len(first.rows) > published
             if measured and first.step in loop.landmarks(training):
-                _save_weights(batch, seats, state, cycles)
+                writes.append(writer.submit(_save_weights, seats, _weights(batch, state), cycles))
             if first.results or time.monotonic() - saved_at >= log.checkpoint_seconds:
+                for write in writes:  # a run that resumes from this state will not repeat them
+                    write.result()
                 _save_state(batch, seats, state, cycles)
                 saved_at = time.monotonic()
             for seat in seats if measured else ():
