@@ -2,8 +2,8 @@
 
     python experiments/panel.py runs/panel.jsonl tiger,catch "" "model.trace=0 search.trust=1"
 
-Each argument after the tasks is one line of overrides to try. Seeds start from 100, and reported
-results from 0. Finished cells are kept in the file, so the command resumes.
+Each argument after the tasks is one line of overrides to try. Seeds start from 100, above those
+that are reported. Finished cells are kept in the file, so the command resumes.
 """
 
 import argparse
@@ -31,8 +31,9 @@ def _gymnasium(name: str, cycles: int, more: str = "") -> str:
     return f"env=gymnasium env.id={name} train.cycles={cycles} eval.cycles=1000 {more}"
 
 
-def _popgym(name: str, cycles: int, context: int) -> str:
-    return _gymnasium(f"popgym-{name}-v0", cycles, f"model.context={context}")
+def _popgym(name: str, cycles: int, context: int, discount: float = 0) -> str:
+    more = f"model.context={context} discount={discount} eval.cycles=3200"
+    return _gymnasium(f"popgym-{name}-v0", cycles, more)
 
 
 _UMBRELLA = "env.options={chain_length:20,n_distractor:100} eval.cycles=100000"
@@ -50,13 +51,14 @@ TASKS = {
     "recall": Task("env=recall train.cycles=20000", 0.095),
     "far_recall": Task("env=recall env.distance=32 model.context=40 train.cycles=60000", 0.095),
     "t_maze": Task("env=t_maze train.cycles=20000 model.context=16", 0.99),
+    "long_maze": Task("env=t_maze train.cycles=20000 model.context=4", 0.99),
     "memory_chain": Task(
         _gymnax("MemoryChain-bsuite", 200_000, "env.options={memory_length:60} model.context=64"),
         0.25,
     ),
     "scratch": Task("env=relay control=scratch model.context=1 model.summary=0", 0.95),
-    "repeat": Task(_popgym("RepeatPreviousMedium", 100_000, 40), 0.95),
-    "autoencode": Task(_popgym("AutoencodeEasy", 100_000, 104), 0.6),
+    "repeat": Task(_popgym("RepeatPreviousMedium", 40_000, 40), 0.95),
+    "autoencode": Task(_popgym("AutoencodeEasy", 40_000, 104), 0.6),
     "count": Task(_popgym("CountRecallEasy", 100_000, 52), 0.6),
     "higher": Task(_popgym("HigherLowerEasy", 30_000, 8), 0.5),
     "bandit": Task(_popgym("MultiarmedBanditEasy", 100_000, 64), 0.6),
@@ -102,6 +104,18 @@ def measure(task: str, overrides: str, seeds: range) -> dict[str, Any]:
     return result | {"seconds": time.perf_counter() - started}
 
 
+def cell(file: Path, task: str, overrides: str, seeds: range) -> dict[str, Any]:
+    """What a file holds of a task with some overrides. It is measured and added if it is missing."""
+    about = {"task": task, "overrides": overrides, "seeds": list(seeds)}
+    for stored in map(json.loads, file.read_text().splitlines() if file.exists() else []):
+        if stored.items() >= about.items():
+            return stored
+    found = about | measure(task, overrides, seeds)
+    with file.open("a") as lines:
+        print(json.dumps(found), file=lines)
+    return found
+
+
 def _in_words(cell: dict[str, Any]) -> str:
     scores = np.sort(np.array(cell["scores"], float))
     numbers = " ".join(f"{name}={cell[name]:.3g}" for name in (*_SHOWN, "ms_per_cycle", "seconds"))
@@ -118,16 +132,10 @@ def main() -> None:
     parser.add_argument("overrides", nargs="*", default=[""])
     parser.add_argument("--seeds", type=int, default=3)
     options = parser.parse_args()
-    lines = options.out.read_text().splitlines() if options.out.exists() else []
-    done = {(cell["task"], cell["overrides"]): cell for cell in map(json.loads, lines)}
+    seeds = range(100, 100 + options.seeds)
     for task in TASKS if options.tasks == "all" else options.tasks.split(","):
         for overrides in options.overrides:
-            if (cell := done.get((task, overrides))) is None:
-                cell = {"task": task, "overrides": overrides}
-                cell |= measure(task, overrides, range(100, 100 + options.seeds))
-                with options.out.open("a") as file:
-                    print(json.dumps(cell), file=file)
-            print(_in_words(cell), flush=True)
+            print(_in_words(cell(options.out, task, overrides, seeds)), flush=True)
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ from planjax import Agent, Search, Spec, Training, Transformer, control
 from planjax.learning.replay import Replay
 from planjax.models.transformer import attention, gating
 from planjax.models.transformer.attention import Keys, Queries
+from planjax.models.transformer.distances import Scores, rows
 from tests.commands import slow
 from tests.reference import paths
 
@@ -18,6 +19,7 @@ LANES, CYCLES = 3, 24
 DEEP = {"layers": 2, "summary": 0}
 CASES = {
     "whole cycles": ({}, 8, None),
+    "ages": ({"context": 16}, 4, None),
     "three layers, several chunks": ({"layers": 3}, 3, None),
     "bitwise": (DEEP, 1, None),
     "span": (DEEP | {"context": 7}, 4, control.Span(spans=(1, 3))),
@@ -92,7 +94,9 @@ def plain(agent, params, state, continuations):
     return prediction.logits[at], prediction.values[at], jax.tree.map(lambda x: x[at], tokens)
 
 
-@pytest.mark.parametrize("case", [slow(c) if c in ("bitwise", "forget") else c for c in CASES])
+@pytest.mark.parametrize(
+    "case", [slow(c) if c in ("whole cycles", "bitwise", "forget") else c for c in CASES]
+)
 def test_cache_tree_and_training_equal_a_plain_forward_pass(case):
     agent = make_agent(*CASES[case])
     model, layout = agent.planner.model, agent.layout
@@ -129,6 +133,21 @@ def test_cache_tree_and_training_equal_a_plain_forward_pass(case):
         np.testing.assert_allclose(trained.logits[:, -1], roots, atol=1e-3)
 
 
+def test_each_age_has_its_own_scores_and_earlier_episodes_share_one():
+    span, ages = 6, 4
+    age, distance = np.arange(span + 1), np.tile(np.arange(span), (span + 1, 1))
+
+    def moved_by(row):
+        variable = jnp.zeros((rows(span=span, ages=ages), 1)).at[row].set(0.01)
+        scores = Scores.of(variable, cycles=span, chunks=1, ages=ages).at(distance, age)
+        return np.argwhere(scores[..., 0]).tolist()
+
+    assert moved_by(2) == [[a, 2] for a in age]
+    assert moved_by(span) == [[a, d] for a in age for d in range(a + 1, span)]
+    own = [moved_by(row) for row in range(span + 1, rows(span=span, ages=ages))]
+    assert own == [[[a, d]] for a in range(ages) for d in range(a + 1)]
+
+
 def test_bfloat16_is_close_to_float32():
     logits = []
     for dtype in ("float32", "bfloat16"):
@@ -154,7 +173,7 @@ def test_a_nodes_size_does_not_grow_with_the_context():
 @pytest.mark.parametrize("wide", [0.0, 0.1, 0.9])
 def test_gating_equals_masking_and_reads_little_more_than_is_wanted(wide):
     random, lanes, count, spans = np.random.default_rng(0), 32, 16, (4, 200)
-    fade = jnp.asarray(normal(random, (200, 2)))
+    fade = Scores(jnp.asarray(normal(random, (200, 2))), span=200, ages=0)
     position = np.full((lanes, count), 199)
     span = np.where(random.random((lanes, count)) < wide, 200, 4)
     queries = Queries(normal(random, (lanes, count, 2, 8)), position, span, position)
@@ -167,7 +186,7 @@ def test_gating_equals_masking_and_reads_little_more_than_is_wanted(wide):
 
 def test_a_long_run_attends_in_blocks_as_it_would_at_once():
     random, count, spans = np.random.default_rng(0), 500, (3, 40)
-    fade = jnp.asarray(normal(random, (40, 2)))
+    fade = Scores(jnp.asarray(normal(random, (40, 2))), span=40, ages=0)
     position = np.tile(np.arange(count), (2, 1))
     span = np.where(random.random((2, count)) < 0.1, 40, 3)
     queries = Queries(normal(random, (2, count, 2, 8)), position, span, position)

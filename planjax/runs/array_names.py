@@ -38,7 +38,7 @@ _PARTS = {
     Cursor: "lane end",
     ValueStats: "mean spread error",
     network.Params: "trunk head offset frames error",
-    predictor.Cache: "layers features position reads summary",
+    predictor.Cache: "layers features position reads summary opened",
     attention.Keys: "key value position",
     explore.Visits: "tags times leads_to pull paid",
     bayes.Filter: "belief token",

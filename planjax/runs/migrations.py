@@ -28,7 +28,8 @@ _RENAMED = (
 )
 # Arrays that start from zero: those that are new, and the optimiser's, which warms up again.
 _FROM_ZERO = (
-    r"-(trajectory|surprise|offset|distances|excess)$|-params-(\w+-)*error$|-learning-explorer-"
+    r"-(trajectory|surprise|offset|distances|opened|excess)$"
+    r"|-params-(\w+-)*error$|-learning-explorer-"
     r"|-learner(-\d+)*-(stats-|fit$|losses-|walk-|optimiser-|updates$)"
     r"|-context-(\w+-)*1$"  # a recurrent network's features, which its next token renews
 )

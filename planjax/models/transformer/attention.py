@@ -14,6 +14,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
+from planjax.models.transformer.distances import Scores
+
 NOWHERE = -(2**30)  # the position of a key that nothing sees
 _LENGTH_CAP = 6.0  # of queries and keys, so that exp(score) stays far below float32's limit
 
@@ -29,6 +31,9 @@ class Queries(NamedTuple):
     position: Int[Array, "*batch queries"]
     span: Int[Array, "*batch queries"]  # how many tokens each sees, its own among them
     newest: Int[Array, "*batch queries"]  # the last position at which it may see a key
+    age: Int[Array, "*batch queries"] | None = (
+        None  # tokens since its episode opened, if that counts
+    )
 
 
 class Part(NamedTuple):
@@ -70,13 +75,13 @@ def place(
 def attend(
     queries: Queries,
     keys: Keys,
-    by_distance: Float[Array, "distances heads"],
+    scores: Scores,
     allowed: Bool[Array, "*batch queries keys"] | bool = True,
 ) -> Part:
-    """Attend to the keys that each query sees. `by_distance` is added to each head's scores."""
+    """Attend to the keys that each query sees."""
     distance = queries.position[..., :, None] - keys.position[..., None, :]
     score = jnp.einsum("...qhd,...kd->...qhk", queries.query, keys.key)
-    score += by_distance.at[jnp.maximum(distance, 0)].get(mode="clip").swapaxes(-1, -2)
+    score += scores.at(distance, queries.age).swapaxes(-1, -2)
     weight = jnp.exp(jnp.where((sees(queries, keys) & allowed)[..., None, :], score, -jnp.inf))
     mixed = jnp.einsum("...qhk,...kd->...qhd", weight.astype(keys.value.dtype), keys.value)
     return Part(mixed, weight.sum(-1))

@@ -11,15 +11,14 @@ from planjax import arrays
 from planjax.errors import InputError
 from planjax.models.network import Network, Params
 from planjax.models.protocol import Experience, Prediction, Wave, Window
-from planjax.models.transformer import attention, gating, summary
+from planjax.models.transformer import attention, distances, gating, summary
 from planjax.models.transformer.attention import NOWHERE, Keys, Queries
 from planjax.models.transformer.summary import Fold
 from planjax.models.transformer.trunk import Attend, Summarise, Trunk
 from planjax.settings import Count, Positive, static
 from planjax.stream import FORGET, SPAN, Layout, Token
 
-# One distant symbol is faint evidence, so its score must move faster than the other variables.
-_DISTANCE_GAIN, _MOST_SCORE = 20.0, 12.0
+_HOLDS_EPISODES = 16  # cycles of context; a shorter one seldom reaches an episode's opening
 
 
 class Cache(NamedTuple):
@@ -30,6 +29,7 @@ class Cache(NamedTuple):
     position: Int[Array, " lanes"]
     reads: Float[Array, " lanes"]
     summary: Float[Array, "lanes size"] | None
+    opened: Int[Array, " lanes"] | None  # the position of the episode's first token, if that counts
 
 
 class Nodes(NamedTuple):
@@ -85,15 +85,28 @@ class Transformer(Network):
         """Keys in the cache. Forgetting a cycle can bring older keys back into view."""
         return self._spans[-1] + self._forgetful * (self.layout.chunks - 1)
 
-    def _by_distance(self, params: Params, layer: int) -> Float[Array, "distances heads"]:
-        """Each head's own score for each exact distance.
+    @property
+    def _ages(self) -> int:
+        """How many of an episode's first tokens are told apart."""
+        counts = "end" in self.layout and self.longest_span >= _HOLDS_EPISODES
+        # A memory may forget the opening itself.
+        return min(self._spans[-1], distances.AGES) * (counts and not self._forgetful)
 
-        They start from a head that sees little but the last cycle to one that sees evenly.
-        """
-        per_cycle = np.append(np.geomspace(1, 1 / self.longest_span, self.heads - 1), 0)
-        fade = np.float32(np.c_[: self._spans[-1]] * per_cycle / self.layout.chunks)
-        learned = params.trunk["distances"][layer] * _DISTANCE_GAIN
-        return _MOST_SCORE * jnp.tanh(learned / _MOST_SCORE) - fade
+    def _age(self, position: Array, opened: Array | None) -> Array | None:
+        """Tokens since the episode opened. All that is beyond the context is one age."""
+        return None if opened is None else (position - opened).clip(0, self._spans[-1])
+
+    def _opened(self, window: Window) -> Int[Array, "batch time"] | None:
+        if not self._ages:
+            return None
+        position = window.position
+        opens = window.token.reset & (window.token.phase == 0) & (position >= 0)
+        latest = jax.lax.cummax(jnp.where(opens, jnp.arange(position.shape[1]), -1), axis=1)
+        return jnp.where(latest < 0, NOWHERE, jnp.take_along_axis(position, latest, axis=1))
+
+    def _scores(self, params: Params, layer: int) -> distances.Scores:
+        sizes = {"cycles": self.longest_span, "chunks": self.layout.chunks, "ages": self._ages}
+        return distances.Scores.of(params.trunk["distances"][layer], **sizes)
 
     # The network
 
@@ -140,21 +153,21 @@ class Transformer(Network):
         self, params: Params, window: Window, carry: Any, reach: Any = 1.0
     ) -> tuple[Prediction, Any]:
         token, position, carries = window.token, window.position, [carry]
-        span = self._span(token)
+        span, age = self._span(token), self._age(position, self._opened(window))
         span = jnp.minimum(span, 1 + (reach * span).astype(jnp.int32))
 
         def attend(layer: int, query: Array, key: Array, value: Array) -> Array:
-            queries = Queries(query, position, span, position)
+            queries = Queries(query, position, span, position, age)
             keys = Keys(key, value, jnp.where(position < 0, NOWHERE, position))
             if self._forgetful:
                 return attention.normalise(
                     attention.attend(
-                        queries, keys, self._by_distance(params, layer), self._unforgotten(position)
+                        queries, keys, self._scores(params, layer), self._unforgotten(position)
                     )
                 )
             # Gates only mask here, because the loops that skip keys have no gradient.
             return attention.normalise(
-                gating.attend_run(queries, keys, self._spans[-1:], self._by_distance(params, layer))
+                gating.attend_run(queries, keys, self._spans[-1:], self._scores(params, layer))
             )
 
         def summarise(folds: Fold) -> Array:
@@ -185,11 +198,14 @@ class Transformer(Network):
             position=jnp.full(lanes, -1, jnp.int32),
             reads=jnp.zeros(lanes),
             summary=self.blank_carry(lanes),
+            opened=jnp.full(lanes, NOWHERE, jnp.int32) if self._ages else None,
         )
 
     def advance(self, params: Params, context: Cache, token: Token) -> Cache:
         position = context.position + self._step(token)
-        past = context.layers
+        past, opened = context.layers, context.opened
+        if opened is not None:
+            opened = jnp.where(token.reset & (token.phase == 0), position, opened)
         if self._forgetful:
             shifted = jax.tree.map(lambda leaf: jnp.roll(leaf, self.layout.chunks, axis=1), past)
             erased = tuple(
@@ -197,7 +213,8 @@ class Transformer(Network):
                 for keys in shifted
             )
             past = arrays.where(self.layout.forgets(token), erased, past)
-        token, at, before = jax.tree.map(lambda x: x[:, None], (token, position, context.summary))
+        newest = token, position, self._age(position, opened), context.summary
+        token, at, age, before = jax.tree.map(lambda leaf: leaf[:, None], newest)
         layers, reads = [], []
 
         def attend(layer: int, query: Array, key: Array, value: Array) -> Array:
@@ -207,10 +224,10 @@ class Transformer(Network):
                 Keys(key, value, at),
             )
             part, read = gating.attend_history(
-                Queries(query, at, self._span(token), at),
+                Queries(query, at, self._span(token), at, age),
                 keys,
                 self._spans,
-                self._by_distance(params, layer),
+                self._scores(params, layer),
             )
             layers.append(keys)
             reads.append(read[:, 0])
@@ -218,7 +235,7 @@ class Transformer(Network):
 
         stepped = self._step_features(params, token, at, attend, before)
         features, after = jax.tree.map(lambda leaf: leaf[:, 0], stepped)
-        return Cache(tuple(layers), features, position, reads[0], after)
+        return Cache(tuple(layers), features, position, reads[0], after, opened)
 
     def predict(self, params: Params, context: Cache) -> Prediction:
         return self.prediction(params, context.features, context.reads)
@@ -226,6 +243,8 @@ class Transformer(Network):
     def refresh(self, params: Params, context: Cache, experience: Experience) -> Cache:
         window = experience.latest(1, run_in=self.reach - 1 + self._forgetful)
         position, span, layers = window.position, self._span(window.token), []
+        opened = self._opened(window)
+        age = self._age(position, opened)
 
         def attend(layer: int, query: Array, key: Array, value: Array) -> Array:
             keys = Keys(key, value, jnp.where(position < 0, NOWHERE, position)[:, -key.shape[1] :])
@@ -234,17 +253,20 @@ class Transformer(Network):
             above = self.layers - 1 - layer
             needed = self._kept + (above - 1) * (self._spans[-1] - 1) if above else 1
             queries = jax.tree.map(
-                lambda leaf: leaf[:, -needed:], Queries(query, position, span, position)
+                lambda leaf: leaf[:, -needed:], Queries(query, position, span, position, age)
             )
             return attention.normalise(
-                gating.attend_run(queries, keys, self._spans, self._by_distance(params, layer))
+                gating.attend_run(queries, keys, self._spans, self._scores(params, layer))
             )
 
         # The summary has no beginning to be rebuilt from, so it stays as earlier weights left it.
         held: Any = context.summary
         features = self._features(params, window.token, position, attend, lambda _: held[:, None])
         return context._replace(
-            layers=tuple(layers), features=features[:, -1], position=position[:, -1]
+            layers=tuple(layers),
+            features=features[:, -1],
+            position=position[:, -1],
+            opened=None if opened is None else opened[:, -1],
         )
 
     # Searching
@@ -273,6 +295,7 @@ class Transformer(Network):
         )
         newest_cached = position - (line > 0).sum(-1)
         span = self._span(wave.token) * wave.real
+        age = self._age(position, None if context.opened is None else context.opened[:, None])
         layers, reads = [], []
 
         def attend(layer: int, query: Array, key: Array, value: Array) -> Array:
@@ -280,15 +303,15 @@ class Transformer(Network):
             line_key, line_value = jnp.split(arrays.take(store, line), 2, axis=-1)
             ancestors = Keys(line_key, line_value, line_position)
             alone = jax.tree.map(
-                lambda leaf: leaf[:, :, None], Queries(query, position, span, position)
+                lambda leaf: leaf[:, :, None], Queries(query, position, span, position, age)
             )
             own = jax.tree.map(
                 lambda leaf: leaf[:, :, 0],
-                attention.attend(alone, ancestors, self._by_distance(params, layer)),
+                attention.attend(alone, ancestors, self._scores(params, layer)),
             )
-            queries = Queries(query, position, span, newest_cached)
+            queries = Queries(query, position, span, newest_cached, age)
             shared, read = gating.attend_history(
-                queries, context.layers[layer], self._spans, self._by_distance(params, layer)
+                queries, context.layers[layer], self._spans, self._scores(params, layer)
             )
             layers.append(store)
             reads.append(read)
@@ -316,4 +339,5 @@ class Transformer(Network):
         variables: Any = self._trunk.init(
             key, inputs, turn, lambda _, query, *__: query, lambda fold: fold.added
         )
-        return variables | {"distances": jnp.zeros((self.layers, self._spans[-1], self.heads))}
+        rows = distances.rows(span=self._spans[-1], ages=self._ages)
+        return variables | {"distances": jnp.zeros((self.layers, rows, self.heads))}
