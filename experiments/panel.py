@@ -105,7 +105,7 @@ def measure(task: str, overrides: str, seeds: range) -> dict[str, Any]:
 
 
 def cell(file: Path, task: str, overrides: str, seeds: range) -> dict[str, Any]:
-    """What a file holds of a task with some overrides. It is measured and added if it is missing."""
+    """What a file holds of a task with some overrides. If missing, it is measured and added."""
     about = {"task": task, "overrides": overrides, "seeds": list(seeds)}
     for stored in map(json.loads, file.read_text().splitlines() if file.exists() else []):
         if stored.items() >= about.items():

@@ -22,7 +22,7 @@ def _triangle(side: Any) -> Any:
 
 
 def rows(*, span: int, ages: int) -> int:
-    """Of a layer's variable: the distances, then the earlier episodes', then those from each age."""
+    """Of a layer's variable: the distances, one for earlier episodes, and those from each age."""
     return span + (1 + _triangle(ages) if ages else 0)
 
 
