@@ -3,7 +3,7 @@
 defaults:
   - override /env: recall
 
-seed: 10
+seed: 50
 seeds: 5
 env:
   distance: 64
@@ -18,7 +18,7 @@ log:
   intervals: 1
 
 cases:
-  span_cheap: {control: span, control.price: 0.002, seed: 30}
+  span_cheap: {control: span, control.price: 0.002}
   full_attention: {control: 'off'}
   span_dear: {control: span, control.price: 0.03}
   fixed_3: {control: fixed, control.span: 3}

@@ -5,6 +5,7 @@ defaults:
   - override /evaluator: reward
   - override /search: prediction
 
+seed: 50
 seeds: 5
 env:
   episodes: 10

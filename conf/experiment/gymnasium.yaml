@@ -1,5 +1,6 @@
 # @package _global_
 # The default agent on others' environments. It needs the gymnasium extra, and popgym.
+seed: 50
 seeds: 5
 eval:
   curve_cycles: 16  # an episode in each lane
@@ -8,7 +9,7 @@ log:
 
 cases:
   frozen_lake: {env: gymnasium, env.id: FrozenLake-v1, train.cycles: 50000, eval.cycles: 24000}
-  cart_pole: {env: gymnasium, env.id: CartPole-v1, train.cycles: 100000, eval.cycles: 8000}
+  cart_pole: {env: gymnasium, env.id: CartPole-v1, train.cycles: 30000, eval.cycles: 8000}
   repeat_previous:
     env: gymnasium
     env.id: popgym-RepeatPreviousEasy-v0

@@ -1,6 +1,6 @@
 # @package _global_
 # Does planning migrate into prediction? Weights from along the run are played with each search.
-seed: 10
+seed: 50
 seeds: 5
 train:
   cycles: 16000

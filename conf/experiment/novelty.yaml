@@ -3,6 +3,7 @@
 defaults:
   - override /env: deep_sea
 
+seed: 50
 seeds: 5
 train:
   cycles: 28000  # 2,000 episodes

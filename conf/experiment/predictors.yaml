@@ -1,5 +1,6 @@
 # @package _global_
 # Every model under one search, and the transformer without each of our additions.
+seed: 50
 seeds: 5
 train:
   cycles: 1000

@@ -3,6 +3,7 @@
 defaults:
   - override /env: gambles
 
+seed: 50
 seeds: 5
 train:
   cycles: 3000
