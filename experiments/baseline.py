@@ -1,22 +1,24 @@
 """What a model-free baseline needs to join a sweep's report, whichever library trains it."""
 
+import statistics
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import pandas as pd
+import tuning
+from tuning import Settings
 
 from planjax.envs import Env
 from planjax.envs.vector import VectorEnv
 from planjax.runs import schema, store
+from planjax.runs.config import RunConfig
 
-RATES = (1e-3, 3e-3, 1e-2, 3e-2)
 MORE_CYCLES = {"pacman": 10}
-TUNING_SEED, TUNING_CYCLES = 100, 60_000
+TUNING_CYCLES, TUNING_STEPS = 60_000, 100  # at most, of training and of evaluation
 EVAL_LANES, EVAL_STEPS, WARM_UP = 256, 400, 32
 
 
@@ -63,27 +65,38 @@ def evaluate(
     return float(np.mean(rewards[WARM_UP:]))
 
 
-def add_references(folder: Path, label: str, score: Callable[..., float]) -> None:
-    """Add a row of `score(env, cycles=, rate=, seed=, eval_steps=)` for each seed that has none."""
-    path = folder / store.REFERENCES
-    rows = pd.read_csv(path).to_dict("records") if path.exists() else []
-    for config in (schema.resolve(run.config()) for run in store.require_runs(folder)):
-        name, env = config.env.name, schema.build_env(config)
-        cycles = config.train.cycles * MORE_CYCLES.get(name, 1)
-        tuning = {"cycles": min(cycles, TUNING_CYCLES), "seed": TUNING_SEED, "eval_steps": 100}
-        for seed in range(config.seed, config.seed + config.seeds):
-            done = [row for row in rows if (row["label"], row["env"]) == (label, name)]
-            if seed in [row["seed"] for row in done]:
-                continue
-            rate = (
-                done[0]["learning_rate"]
-                if done
-                else max(RATES, key=lambda rate: score(env, rate=rate, **tuning))
-            )
-            started = time.perf_counter()
-            found = score(env, cycles=cycles, rate=rate, seed=seed, eval_steps=EVAL_STEPS)
-            result = {"seed": seed, "score": found}
-            result |= {"learning_rate": rate, "seconds": round(time.perf_counter() - started, 1)}
-            rows.append({"label": label, "env": name, "cycles": cycles} | result)
-            print(rows[-1], flush=True)
-            store.write_text(path, pd.DataFrame(rows).to_csv(index=False))
+class Rival(NamedTuple):
+    label: str
+    choices: tuning.Choices
+    score: Callable[..., float]  # of (env, settings, cycles=, seed=, eval_steps=)
+
+
+def _add_task(folder: Path, rival: Rival, config: RunConfig) -> None:
+    name, env = config.env.name, schema.build_env(config)
+    cycles = config.train.cycles * MORE_CYCLES.get(name, 1)
+
+    def run(settings: Settings, **size: int) -> dict[str, float]:
+        def measure() -> dict[str, float]:
+            started, score = time.perf_counter(), rival.score(env, settings, **size)
+            return {"score": score, "seconds": round(time.perf_counter() - started, 1)}
+
+        trial = {"label": rival.label, "env": name, **size, "settings": settings}
+        return tuning.remembered(folder, trial, measure)
+
+    def cost(settings: Settings, stage: tuning.Stage) -> float:
+        size = {"cycles": min(cycles, TUNING_CYCLES), "eval_steps": TUNING_STEPS}
+        return -statistics.mean(run(settings, seed=seed, **size)["score"] for seed in stage.seeds)
+
+    settings = tuning.tuned(rival.choices, cost)
+    rows = [
+        {"cycles": cycles, "seed": seed}
+        | run(settings, cycles=cycles, seed=seed, eval_steps=EVAL_STEPS)
+        for seed in range(config.seed, config.seed + config.seeds)
+    ]
+    tuning.publish(folder, rows, label=rival.label, env=name)
+
+
+def add_references(folder: Path, rival: Rival) -> None:
+    """Tune a rival for each of a sweep's tasks, and score it on that task's seeds."""
+    for run in store.require_runs(folder):
+        _add_task(folder, rival, schema.resolve(run.config()))

@@ -4,8 +4,7 @@
     python experiments/model_free.py runs/standard
 
 They step the same environments through the same adapters, on one core. Their times include
-compiling, with no cache and with our quicker options.
-`race.py` says how they are tuned.
+compiling, with no cache and with our quicker options. `tuning.py` says how they are tuned.
 """
 
 import argparse
@@ -24,8 +23,9 @@ import numpy as np
 import race
 import rejax
 from gymnax.environments import spaces
-from race import Point, Rival, Settings
+from race import Point, Rival
 from rejax import networks
+from tuning import Settings
 
 from planjax.envs.vector import VectorEnv, World, vectorised
 from planjax.numerics import program

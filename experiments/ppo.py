@@ -4,9 +4,8 @@
     python experiments/ppo.py runs/record
 
 It gets each run's cycles, ten times over on Pacman. It sees what the agent sees: the observation,
-its last action and its last reward. Its learning rate is chosen for each environment on a seed of
-its own, and it is scored with the better of its sampled and its greedy policy. Finished rows of
-`references.csv` are kept, so the command resumes.
+its last action and its last reward. It is scored with the better of its sampled and its greedy
+policy. `tuning.py` says how it is tuned.
 """
 
 import argparse
@@ -21,8 +20,19 @@ import numpy as np
 import torch
 from sb3_contrib import RecurrentPPO
 from stable_baselines3.common.vec_env import VecEnv
+from tuning import Settings
 
 from planjax.envs import Env
+
+CHOICES = {
+    "learning_rate": (1e-2, 1e-3, 3e-3, 3e-2),
+    "gamma": (0.95, 0.5, 0.8, 0.99),
+    "gae_lambda": (0.8, 0.5, 0.95),
+    "ent_coef": (0.01, 0.0, 0.05),
+    "n_epochs": (10, 4),
+    "clip_range": (0.2, 0.5),
+    "width": (64, 32, 128),
+}
 
 
 class Lanes(VecEnv):
@@ -54,22 +64,20 @@ class Lanes(VecEnv):
     close = set_attr = env_method = env_is_wrapped = _unsupported
 
 
-def score(env: Env, *, cycles: int, rate: float, seed: int, eval_steps: int) -> float:
+def score(env: Env, settings: Settings, *, cycles: int, seed: int, eval_steps: int) -> float:
     # Rollouts grow with the square root of the budget, so that a small one still has many updates.
     rollout = 2 ** math.ceil(math.log2(cycles) / 2)
-    steps = min(16, rollout // 2)
+    steps, settings = min(16, rollout // 2), dict(settings)
+    rate, width = settings.pop("learning_rate"), settings.pop("width")
     agent = RecurrentPPO(
         "MlpLstmPolicy",
         Lanes(env, lanes=rollout // steps, seed=seed),
         learning_rate=lambda left: rate * left,
         n_steps=steps,
         batch_size=rollout,
-        n_epochs=10 if cycles < 50_000 else 5,
-        gamma=0.95,
-        gae_lambda=0.8,
-        ent_coef=0.01,
-        policy_kwargs={"lstm_hidden_size": 64, "shared_lstm": False, "net_arch": [64]},
+        policy_kwargs={"lstm_hidden_size": width, "shared_lstm": False, "net_arch": [width]},
         seed=seed,
+        **settings,
     ).learn(cycles)
     policies = (functools.partial(agent.predict, deterministic=greedy) for greedy in (False, True))
     return max(baseline.evaluate(policy, env, seed=seed, steps=eval_steps) for policy in policies)
@@ -80,7 +88,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path, help="a sweep, such as that of experiment=record")
     folder = parser.parse_args().folder
     torch.set_num_threads(1)
-    baseline.add_references(folder, "recurrent PPO", score)
+    baseline.add_references(folder, baseline.Rival("recurrent PPO", CHOICES, score))
 
 
 if __name__ == "__main__":

@@ -1,20 +1,18 @@
 """How long does a model-free learner take to reach a mark? It is tuned for each task on that time.
 
-Settings are drawn at random and sifted in stages, each with more time and more seeds. The winner
-then runs on the sweep's own seeds, and its curves join the sweep's report. Everything finished is
-kept in the sweep's folder, so the command resumes.
+The winner of `tuning.py` runs on the sweep's own seeds, and its curves join the sweep's report.
 """
 
 import itertools
-import json
 import math
 import statistics
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
+import tuning
+from tuning import Settings
 
 from planjax.envs.vector import World
 from planjax.runs import schema, store
@@ -31,10 +29,7 @@ MARKS = {
     "Freeway-MinAtar": 59,
     "SpaceInvaders-MinAtar": 132,
 }
-TUNING_SEED = 100
-TRIALS = "race.jsonl"
-
-Settings = dict[str, Any]
+_FIRST_SHARE = 0.25  # of the time that a final run may take, for the first stage of tuning
 
 
 class Point(NamedTuple):
@@ -45,17 +40,8 @@ class Point(NamedTuple):
 
 class Rival(NamedTuple):
     label: str
-    choices: Mapping[str, Sequence[Any]]  # for each setting; the first are its authors' usual ones
+    choices: tuning.Choices
     train: Callable[[World, Settings, int], Iterator[Point]]  # for as long as it is asked
-
-
-class Stage(NamedTuple):
-    candidates: int
-    seeds: int
-    share: float  # of the time that a final run may take
-
-
-STAGES = (Stage(16, 1, 0.25), Stage(4, 3, 1.0))
 
 
 def until(points: Iterable[Point], *, mark: float, seconds: float) -> list[Point]:
@@ -78,60 +64,43 @@ def standing(curves: Sequence[Sequence[Point]], mark: float) -> tuple[float, flo
     return time, statistics.mean(mark - curve[-1].score for curve in curves)
 
 
-def candidates(choices: Mapping[str, Sequence[Any]], count: int) -> list[Settings]:
-    """The usual settings, and then others at random."""
-    usual, *others = itertools.product(*choices.values())
-    drawn = np.random.default_rng(0).permutation(len(others))[: count - 1]
-    return [dict(zip(choices, one, strict=True)) for one in (usual, *(others[i] for i in drawn))]
-
-
-class Race:
+class Race(NamedTuple):
     """One rival on one task."""
 
-    def __init__(self, rival: Rival, env: World, *, task: str, seconds: float, log: Path) -> None:
-        self.rival, self.env, self.task, self.seconds, self.log = rival, env, task, seconds, log
+    rival: Rival
+    env: World
+    task: str
+    seconds: float
+    folder: Path
 
     def curve(self, settings: Settings, seed: int, share: float = 1.0) -> list[Point]:
-        seconds, lines = share * self.seconds, self.log.read_text().splitlines()
+        seconds = share * self.seconds
         trial = {"label": self.rival.label, "env": self.task, "seed": seed}
         trial |= {"seconds": seconds, "settings": settings}
-        for stored in map(json.loads, lines):
-            if stored["trial"] == trial:
-                return [Point(*point) for point in stored["curve"]]
-        points = self.rival.train(self.env, settings, seed)
-        curve = until(points, mark=MARKS[self.task], seconds=seconds)
-        print(*trial.values(), curve[-1], flush=True)
-        with self.log.open("a") as file:
-            print(json.dumps({"trial": trial, "curve": curve}), file=file)
-        return curve
 
-    def tuned(self, stages: Sequence[Stage] = STAGES) -> Settings:
-        left = candidates(self.rival.choices, stages[0].candidates)
-        for count, seeds, share in stages:
-            curves = [
-                [self.curve(settings, TUNING_SEED + seed, share) for seed in range(seeds)]
-                for settings in left[:count]
-            ]
-            ranks = [standing(each, MARKS[self.task]) for each in curves]
-            left = [left[index] for index in sorted(range(len(ranks)), key=ranks.__getitem__)]
-        return left[0]
+        def measure() -> list[Point]:
+            points = self.rival.train(self.env, settings, seed)
+            return until(points, mark=MARKS[self.task], seconds=seconds)
+
+        return [Point(*point) for point in tuning.remembered(self.folder, trial, measure)]
+
+    def cost(self, settings: Settings, stage: tuning.Stage) -> tuple[float, float]:
+        share = 1.0 if stage.last else _FIRST_SHARE
+        curves = [self.curve(settings, seed, share) for seed in stage.seeds]
+        return standing(curves, MARKS[self.task])
 
 
 def add_references(folder: Path, rivals: Sequence[Rival], *, seconds: float) -> pd.DataFrame:
     """Race on each of a sweep's tasks that has a mark. Returns each seed's seconds to it."""
-    path, log, times = folder / store.REFERENCES, folder / TRIALS, []
-    configs = [schema.resolve(run.config()) for run in store.require_runs(folder)]
-    log.touch()
+    configs, times = [schema.resolve(run.config()) for run in store.require_runs(folder)], []
     for config, rival in itertools.product(configs, rivals):
         if (task := config.env.settings.get("id", config.env.name)) not in MARKS:
             continue
-        race = Race(rival, schema.build_env(config), task=task, seconds=seconds, log=log)
-        settings, rows = race.tuned(), []
+        race = Race(rival, schema.build_env(config), task=task, seconds=seconds, folder=folder)
+        settings, rows = tuning.tuned(rival.choices, race.cost), []
         for seed in range(config.seed, config.seed + config.seeds):
-            curve, about = race.curve(settings, seed), {"label": rival.label, "env": task}
-            rows += [about | {"seed": seed} | point._asdict() for point in curve]
-            times.append(about | {"seconds": seconds_to(MARKS[task], curve)})
-        before = pd.read_csv(path).to_dict("records") if path.exists() else []
-        others = [row for row in before if (row["label"], row["env"]) != (rival.label, task)]
-        store.write_text(path, pd.DataFrame(others + rows).to_csv(index=False))
+            curve = race.curve(settings, seed)
+            rows += [{"seed": seed} | point._asdict() for point in curve]
+            times.append((rival.label, task, seconds_to(MARKS[task], curve)))
+        tuning.publish(folder, rows, label=rival.label, env=task)
     return pd.DataFrame(times, columns=["label", "env", "seconds"])

@@ -30,6 +30,7 @@ import panel
 import race
 import timing
 import tree_sources
+import tuning
 
 SPAN = (*timing.TINY.split(), "env=recall", "env.rate=0.5", "control=span", "search.nodes=1")
 
@@ -145,39 +146,44 @@ def test_a_baseline_sees_its_action_and_is_scored_in_the_units_of_the_task():
     assert env.spec.rewards[rewards.argmax()] == -1
 
 
-def test_a_baseline_is_tuned_on_a_seed_of_its_own_and_resumes(run):
+def test_tuning_leaves_the_edge_of_its_grid():
+    def cost(settings, stage):
+        return abs(np.log(settings["learning_rate"] / 27)) + settings["size"]
+
+    found = tuning.tuned({"learning_rate": (0.01, 0.1, 1.0), "size": (2, 1)}, cost)
+    assert found == {"learning_rate": 27, "size": 1}
+
+
+def test_a_baseline_is_tuned_on_seeds_of_its_own_and_resumes(run):
     calls = []
 
-    def score(env, *, cycles, rate, seed, eval_steps):
-        calls.append(seed)
-        return -abs(rate - 0.01) + seed
+    def score(env, settings, *, cycles, seed, eval_steps):
+        calls.append((settings["learning_rate"], seed))
+        return -abs(settings["learning_rate"] - 3) + seed
 
     for _ in range(2):
-        baseline.add_references(run.parent, "toy", score)
-    assert calls == [baseline.TUNING_SEED] * len(baseline.RATES) + [0]
+        baseline.add_references(run.parent, baseline.Rival("toy", {"learning_rate": (1, 3)}, score))
+    assert sorted(calls) == sorted([*itertools.product((1, 3, 9), (100, 101, 102)), (3, 0)])
     (row,) = pd.read_csv(run.parent / store.REFERENCES).drop(columns="seconds").to_dict("records")
-    expected = {"label": "toy", "env": "maze_1d", "cycles": 64, "seed": 0, "learning_rate": 0.01}
-    assert row == expected | {"score": 0}
+    assert row == {"label": "toy", "env": "maze_1d", "cycles": 64, "seed": 0, "score": 0}
 
 
 def test_a_rival_is_tuned_for_time_to_the_mark_on_seeds_of_its_own_and_resumes(run, monkeypatch):
-    """A `pace` of 1 gains a point of score each second. The fastest stalls short of the mark."""
+    """A rate of 1 gains a point of score each second. The fastest stall short of the mark."""
     seeds = []
 
     def train(env, settings, seed):
         seeds.append(seed)
+        rate = settings["learning_rate"]
         for second in itertools.count(1):
-            score = second * settings["pace"]
-            yield race.Point(
-                100 * second, second, min(score, 19) if settings["pace"] > 4 else score
-            )
+            yield race.Point(100 * second, second, min(second * rate, 19 if rate > 4 else np.inf))
 
     monkeypatch.setattr(race, "MARKS", {"maze_1d": 20})
-    rival = race.Rival("toy", {"pace": (1, 2, 4, 8, 0.5)}, train)
+    rival = race.Rival("toy", {"learning_rate": (1, 2, 4, 8, 0.5)}, train)
     for _ in range(2):
         times = race.add_references(run.parent, [rival], seconds=12)
         assert times["seconds"].tolist() == [5]
-    assert seeds == [100] * 5 + [100, 101, 102] * 4 + [0]
+    assert seeds == [100] * 5 + [100, 101, 102] * (4 + 2) + [0]
     assert pd.read_csv(run.parent / store.REFERENCES)["score"].tolist() == [4, 8, 12, 16, 20]
 
 
