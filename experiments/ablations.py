@@ -1,4 +1,4 @@
-"""What does each ingredient buy? Each is removed on a task of the panel that it was added for.
+"""What does each ingredient buy? Each is removed on some tasks of the panel.
 
     python experiments/ablations.py runs/ablations.jsonl
 
@@ -12,28 +12,40 @@ import numpy as np
 import panel
 
 SEEDS = range(50, 55)
-_NO_PRIOR = "model.early_decay=0 model.memory_decay=0"
+OFF = {
+    "The prior for short lives": "model.early_decay=0 model.memory_decay=0",
+    "Shorter contexts": "model.context_dropout=0",
+    "Least updates": "train.least_updates=0",
+    "Leaf values": "evaluator=reward",
+    "Decay by the gap": "model.gap_decay=0",
+    "Averaged weights": "model.averaging=0",
+    "Decay of the queries": "model.query_decay=0",
+    "Weight on rewards": "model.reward_weight=1",
+    "Temperature": "search.temperature=0",
+    "Trust": "search.trust=1",
+    "Novelty goals": "explore.curious=0",
+    "The summary": "model.summary=0",
+    "λ-returns": "model.trace=0",
+    "On-policy targets": "model.on_policy=0",
+}
 WITHOUT = {
-    "grid": {"The prior for short lives": _NO_PRIOR, "Shorter contexts": "model.context_dropout=0"},
-    "cheese": {"Least updates": "train.least_updates=0", "Leaf values": "evaluator=reward"},
-    "tiger": {
-        "The prior for short lives": _NO_PRIOR,
-        "Shorter contexts": "model.context_dropout=0",
-        "Decay by the gap": "model.gap_decay=0",
-        "Averaged weights": "model.averaging=0",
-    },
-    "recall": {
-        "Decay of the queries": "model.query_decay=0",
-        "Weight on rewards": "model.reward_weight=1",
-    },
-    "maze": {"Temperature": "search.temperature=0", "Trust": "search.trust=1"},
-    "deep_sea": {"Novelty goals": "explore.curious=0"},
-    "long_maze": {"The summary": "model.summary=0"},
-    "acrobot": {
-        "Trust": "search.trust=1",
-        "λ-returns": "model.trace=0",
-        "On-policy targets": "model.on_policy=0",
-    },
+    "grid": ("The prior for short lives", "Shorter contexts", "Least updates"),
+    "cheese": ("Leaf values",),
+    "tiger": (
+        "The prior for short lives",
+        "Shorter contexts",
+        "Decay by the gap",
+        "Averaged weights",
+    ),
+    "extended_tiger": ("Shorter contexts", "Decay by the gap", "Averaged weights"),
+    "recall": ("Decay of the queries", "Weight on rewards"),
+    "repeat": ("Decay of the queries", "Weight on rewards", "Decay by the gap"),
+    "maze": ("Temperature", "Trust"),
+    "young_maze": ("Temperature", "Trust", "λ-returns"),
+    "deep_sea": ("Novelty goals",),
+    "long_maze": ("The summary",),
+    "acrobot": ("Trust", "λ-returns", "On-policy targets"),
+    "cart_pole": ("Trust", "λ-returns", "On-policy targets"),
 }
 
 
@@ -48,8 +60,8 @@ def main() -> None:
     parser.add_argument("--tasks", nargs="+", choices=WITHOUT, default=list(WITHOUT))
     options = parser.parse_args()
     for task in options.tasks:
-        for ingredient, overrides in ({"Nothing": ""} | WITHOUT[task]).items():
-            scores = panel.cell(options.out, task, overrides, SEEDS)["scores"]
+        for ingredient in ("Nothing", *WITHOUT[task]):
+            scores = panel.cell(options.out, task, OFF.get(ingredient, ""), SEEDS)["scores"]
             print(task, ingredient, _in_words(scores), sep=" | ", flush=True)
 
 

@@ -61,9 +61,10 @@ TASKS = {
     "autoencode": Task(_popgym("AutoencodeEasy", 40_000, 104), 0.6),
     "count": Task(_popgym("CountRecallEasy", 100_000, 52), 0.6),
     "higher": Task(_popgym("HigherLowerEasy", 30_000, 8), 0.5),
-    "bandit": Task(_popgym("MultiarmedBanditEasy", 100_000, 64), 0.6),
+    "bandit": Task(_popgym("MultiarmedBanditEasy", 100_000, 32), 0.6),
     # Sparse reward
     "maze": Task("env=maze train.cycles=10000", 0.097),
+    "young_maze": Task("env=maze train.cycles=2500", 0.097),
     "deep_sea": Task("env=deep_sea env.size=10 train.cycles=20000 eval.cycles=16", 0.9),
     "deeper_sea": Task("env=deep_sea env.size=30 train.cycles=90000 eval.cycles=16", 0.9),
     "cliff": Task(

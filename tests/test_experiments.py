@@ -19,6 +19,7 @@ from tests import scripts  # noqa: F401
 from tests.commands import COUNTS
 
 # isort: split
+import ablations
 import baseline
 import bsuite
 import calibration
@@ -95,6 +96,14 @@ def test_every_task_of_the_panel_is_a_valid_config():
     for task in panel.TASKS.values():
         config = schema.resolve(hydra.config(hydra.lenient(task.settings.split())))
         assert f"train.cycles={config.train.cycles}" in task.settings
+
+
+@pytest.mark.slow
+def test_every_ablation_changes_the_agent_and_is_run():
+    usual = timing.configured()[1]
+    for overrides in ablations.OFF.values():
+        assert repr(timing.configured(*overrides.split())[1]) != repr(usual)
+    assert set(itertools.chain(*ablations.WITHOUT.values())) == set(ablations.OFF)
 
 
 def test_the_panel_obeys_overrides_and_resumes(monkeypatch, tmp_path, capsys):

@@ -20,7 +20,11 @@ cases:
   autoencode: {env.id: popgym-AutoencodeEasy-v0, model.context: 104, train.cycles: 40000}
   count_recall: {env.id: popgym-CountRecallEasy-v0, model.context: 52, train.cycles: 300000}
   higher_lower: {env.id: popgym-HigherLowerEasy-v0, train.cycles: 60000, eval.cycles: 51200}
-  bandit: {env.id: popgym-MultiarmedBanditEasy-v0, train.cycles: 500000, eval.cycles: 51200}
+  bandit:
+    env.id: popgym-MultiarmedBanditEasy-v0
+    model.context: 32
+    train.cycles: 500000
+    eval.cycles: 51200
 
 hydra:
   mode: MULTIRUN
