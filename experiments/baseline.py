@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 import tuning
 from tuning import Settings
 
@@ -71,6 +72,15 @@ class Rival(NamedTuple):
     score: Callable[..., float]  # of (env, settings, cycles=, seed=, eval_steps=)
 
 
+def _publish(folder: Path, rows: list[dict[str, Any]], *, label: str, env: str) -> None:
+    """Put a baseline's rows for one task in a sweep's references, in place of its earlier ones."""
+    path = folder / store.REFERENCES
+    before = pd.read_csv(path).to_dict("records") if path.exists() else []
+    others = [row for row in before if (row["label"], row["env"]) != (label, env)]
+    own = [{"label": label, "env": env} | row for row in rows]
+    store.write_text(path, pd.DataFrame(others + own).to_csv(index=False))
+
+
 def _add_task(folder: Path, rival: Rival, config: RunConfig) -> None:
     name, env = config.env.name, schema.build_env(config)
     cycles = config.train.cycles * MORE_CYCLES.get(name, 1)
@@ -93,7 +103,7 @@ def _add_task(folder: Path, rival: Rival, config: RunConfig) -> None:
         | run(settings, cycles=cycles, seed=seed, eval_steps=EVAL_STEPS)
         for seed in range(config.seed, config.seed + config.seeds)
     ]
-    tuning.publish(folder, rows, label=rival.label, env=name)
+    _publish(folder, rows, label=rival.label, env=name)
 
 
 def add_references(folder: Path, rival: Rival) -> None:

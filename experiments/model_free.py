@@ -1,4 +1,4 @@
-"""rejax's PPO and PQN on the tasks of a sweep, tuned to reach our marks in the least time.
+"""planjax against rejax's PPO and PQN, which are tuned to reach our marks in the least time.
 
     pip install rejax==0.1.3
     python experiments/model_free.py runs/standard
@@ -23,7 +23,7 @@ import numpy as np
 import race
 import rejax
 from gymnax.environments import spaces
-from race import Point, Rival
+from race import EPISODES, Point, Rival
 from rejax import networks
 from tuning import Settings
 
@@ -31,8 +31,6 @@ from planjax.envs.vector import VectorEnv, World, vectorised
 from planjax.numerics import program
 from planjax.stream import Part
 
-EPISODES = 32  # in each score
-_GROWTH = 1.25  # of the experience, from one score to the next
 _LONGEST = 10_000  # steps of an episode that is scored
 
 
@@ -194,7 +192,7 @@ def train(make: Any, env: World, settings: Settings, seed: int) -> Iterator[Poin
 
     iterate, seconds, done = program(iterate).lower(state, 1).compile(), 0.0, 0
     while True:
-        count = max(round(done * (_GROWTH - 1)), 1)
+        count = race.grown(done) - done
         state, done = jax.block_until_ready(iterate(state, count)), done + count
         seconds += time.perf_counter() - started
         yield Point(done * learner.iteration_size, seconds, float(score(state)))
@@ -231,12 +229,13 @@ RIVALS = [
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path, help="a sweep, such as that of experiment=standard")
-    parser.add_argument("--seconds", type=float, default=60, help="the most for one run")
+    parser.add_argument("--seconds", type=float, default=60, help="the most for a trial of tuning")
     options = parser.parse_args()
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     jax.config.update("jax_enable_compilation_cache", False)
-    times = race.add_references(options.folder, RIVALS, seconds=options.seconds)
-    print(times.groupby(["env", "label"])["seconds"].median().unstack().round(1))
+    curves = race.run(options.folder, RIVALS, seconds=options.seconds)
+    race.draw(curves, options.folder / "race.png")
+    print(race.times(curves).round(1))
 
 
 if __name__ == "__main__":

@@ -1,21 +1,29 @@
-"""How long does a model-free learner take to reach a mark? It is tuned for each task on that time.
+"""How long do planjax and model-free learners take to reach a mark, compiling included?
 
-The winner of `tuning.py` runs on the sweep's own seeds, and its curves join the sweep's report.
+planjax runs as the sweep has it. Each rival is tuned for each task on that time, by `tuning.py`,
+and then runs on the sweep's own seeds. The curves are stored and drawn in the sweep's folder.
 """
 
+import functools
 import itertools
 import math
 import statistics
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import jax
 import pandas as pd
 import tuning
 from tuning import Settings
 
+from planjax import Evaluation
 from planjax.envs.vector import World
+from planjax.report import style
 from planjax.runs import schema, store
+from planjax.runs.config import RunConfig
+from planjax.training.batch import SeedBatch
 
 MARKS = {
     "CartPole-v1": 490,
@@ -29,7 +37,11 @@ MARKS = {
     "Freeway-MinAtar": 59,
     "SpaceInvaders-MinAtar": 132,
 }
-_FIRST_SHARE = 0.25  # of the time that a final run may take, for the first stage of tuning
+EPISODES = 32  # in each score
+CURVES = "race.csv"
+_GROWTH = 1.25  # of the experience, from one score to the next
+_SEEDS = 3  # the first of the sweep's
+_FIRST_SHARE = 0.25  # of the time that a trial may take, for the first stage of tuning
 
 
 class Point(NamedTuple):
@@ -42,6 +54,28 @@ class Rival(NamedTuple):
     label: str
     choices: tuning.Choices
     train: Callable[[World, Settings, int], Iterator[Point]]  # for as long as it is asked
+
+
+def grown(done: int) -> int:
+    """The rounds of learning after which a learner is next scored."""
+    return max(round(done * _GROWTH), done + 1)
+
+
+def ours(config: RunConfig, env: World, _: Settings, seed: int) -> Iterator[Point]:
+    agent = schema.build(config).agent
+    training, scoring = agent.training, Evaluation(cycles=EPISODES, lanes=EPISODES)
+    jax.clear_caches()
+    started, seconds = time.perf_counter(), 0.0
+    batch = SeedBatch(env, agent, scoring, [seed])
+    state, done, last = batch.init(), 0, training.cycles // training.lanes
+    while done < last:
+        start, done = done, min(grown(done // training.steps) * training.steps, last)
+        state, _ = batch.train(state, start=start, stop=done)
+        seconds += time.perf_counter() - started
+        found = batch.evaluate(state.rollout.agent.weights).summary(0)
+        score = found["eval_return" if env.spec.episodic else "eval_reward"]
+        yield Point(done * training.lanes, seconds, score)
+        started = time.perf_counter()
 
 
 def until(points: Iterable[Point], *, mark: float, seconds: float) -> list[Point]:
@@ -60,8 +94,8 @@ def seconds_to(mark: float, curve: Sequence[Point]) -> float:
 
 def standing(curves: Sequence[Sequence[Point]], mark: float) -> tuple[float, float]:
     """Lower is better: the median time to the mark, and then how far short the curves end."""
-    time = statistics.median(seconds_to(mark, curve) for curve in curves)
-    return time, statistics.mean(mark - curve[-1].score for curve in curves)
+    seconds = statistics.median(seconds_to(mark, curve) for curve in curves)
+    return seconds, statistics.mean(mark - curve[-1].score for curve in curves)
 
 
 class Race(NamedTuple):
@@ -90,17 +124,54 @@ class Race(NamedTuple):
         return standing(curves, MARKS[self.task])
 
 
-def add_references(folder: Path, rivals: Sequence[Rival], *, seconds: float) -> pd.DataFrame:
-    """Race on each of a sweep's tasks that has a mark. Returns each seed's seconds to it."""
-    configs, times = [schema.resolve(run.config()) for run in store.require_runs(folder)], []
-    for config, rival in itertools.product(configs, rivals):
-        if (task := config.env.settings.get("id", config.env.name)) not in MARKS:
-            continue
-        race = Race(rival, schema.build_env(config), task=task, seconds=seconds, folder=folder)
-        settings, rows = tuning.tuned(rival.choices, race.cost), []
-        for seed in range(config.seed, config.seed + config.seeds):
-            curve = race.curve(settings, seed)
-            rows += [{"seed": seed} | point._asdict() for point in curve]
-            times.append((rival.label, task, seconds_to(MARKS[task], curve)))
-        tuning.publish(folder, rows, label=rival.label, env=task)
-    return pd.DataFrame(times, columns=["label", "env", "seconds"])
+def _curves(
+    folder: Path, config: RunConfig, task: str, rivals: Sequence[Rival], seconds: float
+) -> Iterator[tuple[str, int, list[Point]]]:
+    seeds = range(config.seed, config.seed + min(config.seeds, _SEEDS))
+    race = functools.partial(Race, env=schema.build_env(config), task=task, folder=folder)
+    own = race(Rival("planjax", {}, functools.partial(ours, config)), seconds=math.inf)
+    curves = [own.curve({}, seed) for seed in seeds]
+    yield from zip(itertools.repeat(own.rival.label), seeds, curves)
+    # Our mark is half a rival's time, so it may run for twice ours.
+    longest = max(seconds, 2 * statistics.median(curve[-1].seconds for curve in curves))
+    for rival in rivals:
+        settings = tuning.tuned(rival.choices, race(rival, seconds=seconds).cost)
+        for seed in seeds:
+            yield rival.label, seed, race(rival, seconds=longest).curve(settings, seed)
+
+
+def run(folder: Path, rivals: Sequence[Rival], *, seconds: float) -> pd.DataFrame:
+    """Race on each of a sweep's tasks that has a mark. `seconds` bounds a trial of tuning."""
+    rows = []
+    for config in (schema.resolve(run.config()) for run in store.require_runs(folder)):
+        if (task := config.env.settings.get("id", config.env.name)) in MARKS:
+            for label, seed, curve in _curves(folder, config, task, rivals, seconds):
+                rows += [{"env": task, "label": label, "seed": seed} | p._asdict() for p in curve]
+            store.write_text(folder / CURVES, pd.DataFrame(rows).to_csv(index=False))
+    return pd.DataFrame(rows)
+
+
+def times(curves: pd.DataFrame) -> pd.DataFrame:
+    """The median seed's seconds to the mark, by task and learner."""
+    reached = curves["seconds"].where(curves["score"] >= curves["env"].map(MARKS), math.inf)
+    by_seed = reached.groupby([curves["env"], curves["label"], curves["seed"]]).min()
+    return by_seed.groupby(["env", "label"]).median().unstack()
+
+
+def draw(curves: pd.DataFrame, path: Path) -> None:
+    """Each seed's score against cycles and against seconds, with a column for each task."""
+    tasks, labels = curves.groupby("env"), list(curves["label"].unique())
+    with style.styled():
+        figure = style.Figure(figsize=(2.6 * len(tasks), 4.8), layout="constrained")
+        columns = figure.subplots(2, len(tasks), sharey="col", squeeze=False).T
+        for column, (task, rows) in zip(columns, tasks, strict=True):
+            column[0].set_title(task)
+            for axes, x in zip(column, ("cycles", "seconds"), strict=True):
+                axes.axhline(MARKS[task], color="grey", linestyle=":")
+                axes.set(xscale="log", xlabel=x)
+                lines = {
+                    label: axes.plot(own[x], own["score"], f"C{labels.index(label)}", linewidth=1)
+                    for (label, _), own in rows.groupby(["label", "seed"])
+                }
+        figure.legend([line for (line,) in lines.values()], lines, loc="outside right")
+        figure.savefig(path, dpi=100)

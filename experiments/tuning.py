@@ -11,9 +11,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
-
-from planjax.runs import store
 
 FIRST_SEED = 100
 TRIALS = "trials.jsonl"
@@ -69,12 +66,3 @@ def remembered(folder: Path, trial: dict[str, Any], measure: Callable[[], Any]) 
     with log.open("a") as file:
         print(json.dumps({"trial": trial, "result": result}), file=file)
     return result
-
-
-def publish(folder: Path, rows: list[dict[str, Any]], *, label: str, env: str) -> None:
-    """Put a baseline's rows for one task in a sweep's references, in place of its earlier ones."""
-    path = folder / store.REFERENCES
-    before = pd.read_csv(path).to_dict("records") if path.exists() else []
-    others = [row for row in before if (row["label"], row["env"]) != (label, env)]
-    own = [{"label": label, "env": env} | row for row in rows]
-    store.write_text(path, pd.DataFrame(others + own).to_csv(index=False))

@@ -188,12 +188,22 @@ def test_a_rival_is_tuned_for_time_to_the_mark_on_seeds_of_its_own_and_resumes(r
             yield race.Point(100 * second, second, min(second * rate, 19 if rate > 4 else np.inf))
 
     monkeypatch.setattr(race, "MARKS", {"maze_1d": 20})
+    monkeypatch.setattr(race, "ours", lambda *_: iter([race.Point(64, 3, 0)]))
     rival = race.Rival("toy", {"learning_rate": (1, 2, 4, 8, 0.5)}, train)
     for _ in range(2):
-        times = race.add_references(run.parent, [rival], seconds=12)
-        assert times["seconds"].tolist() == [5]
+        curves = race.run(run.parent, [rival], seconds=12)
+        assert race.times(curves).to_dict("records") == [{"planjax": np.inf, "toy": 5}]
     assert seeds == [100] * 5 + [100, 101, 102] * (4 + 2) + [0]
-    assert pd.read_csv(run.parent / store.REFERENCES)["score"].tolist() == [4, 8, 12, 16, 20]
+    assert pd.read_csv(run.parent / race.CURVES)["score"].tolist() == [0, 4, 8, 12, 16, 20]
+
+
+@pytest.mark.slow
+def test_our_own_curve_in_a_race_covers_the_runs_budget(run):
+    config = schema.resolve(store.Run(run).config())
+    points = list(race.ours(config, schema.build_env(config), {}, 0))
+    assert [point.cycles for point in points] == [32, 64]
+    assert 0 < points[0].seconds < points[1].seconds
+    assert all(0 <= point.score <= 1 for point in points)
 
 
 def test_bsuite_scores_count_the_whole_life():
