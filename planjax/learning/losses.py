@@ -30,9 +30,8 @@ def chunk_losses(
         "inputs": mean(inputs, counted),
         "outputs": mean(after.output_weight * outputs, counted),
     }
-    return found, mean(
-        log_loss.by_role(layout, prediction.logits, token, after.outcome)[1], counted
-    )
+    _, plain = log_loss.by_role(layout, prediction.logits, token, after.outcome)
+    return found, mean(plain, counted)
 
 
 def narrowed_loss(

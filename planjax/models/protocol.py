@@ -100,9 +100,7 @@ class Round(NamedTuple):
     surprise: Float[Array, ""]  # the mean log loss on a token's inputs, before learning them
     discount: ArrayLike
     context: Context  # of the lanes, as they stand before this round
-    discounts: Callable[
-        [Token], Float[Array, "*batch"]
-    ]  # what the chunk after a token is discounted by
+    discounts: Callable[[Token], Float[Array, "*batch"]]  # of the chunk after a token
     needs_values: bool  # whether the search will read values
     # The value of a prediction's own position, by the search's backup through one chunk. Given
     # an outcome too, it takes that outcome's outputs in place of the best.

@@ -6,14 +6,7 @@ from typing import Any
 import jax
 
 from planjax import arrays
-from planjax.models.protocol import (
-    Context,
-    Nodes,
-    Params,
-    Prediction,
-    Predictor,
-    Wave,
-)
+from planjax.models.protocol import Context, Nodes, Params, Prediction, Predictor, Wave
 from planjax.stream import Token
 
 State = Any
@@ -54,6 +47,5 @@ class Recurrent(Predictor):
     ) -> tuple[Nodes, Prediction]:
         parents = arrays.take(nodes, wave.parent)
         states = jax.vmap(self.advance, (None, 0, 0))(params, parents, wave.token)
-        return arrays.write(nodes, wave.first, states), jax.vmap(self.predict, (None, 0))(
-            params, states
-        )
+        prediction = jax.vmap(self.predict, (None, 0))(params, states)
+        return arrays.write(nodes, wave.first, states), prediction

@@ -73,9 +73,8 @@ class Hosted(VectorEnv):
     """
 
     on_host = True
-    modules: tuple[
-        str, ...
-    ] = ()  # that define the simulator, for telling when its code has changed
+    # That define the simulator, for telling when its code has changed.
+    modules: tuple[str, ...] = ()
 
     def __init__(self, spec: Spec, make: Callable[[], Copy]) -> None:
         self.spec, self._make = spec, make

@@ -31,9 +31,7 @@ class Queries(NamedTuple):
     position: Int[Array, "*batch queries"]
     span: Int[Array, "*batch queries"]  # how many tokens each sees, its own among them
     newest: Int[Array, "*batch queries"]  # the last position at which it may see a key
-    age: Int[Array, "*batch queries"] | None = (
-        None  # tokens since its episode opened, if that counts
-    )
+    age: Int[Array, "*batch queries"] | None = None  # tokens into its episode, if that counts
 
 
 class Part(NamedTuple):
