@@ -181,6 +181,8 @@ def train(make: Any, env: World, settings: Settings, seed: int) -> Iterator[Poin
     started = time.perf_counter()
     learner, policies = make(vectorised(env), settings)
     state = program(learner.init_state)(jax.random.PRNGKey(seed))
+    # rejax starts these as integers, which a step would turn into floats.
+    state = state.replace(rew_rms_state=jax.tree.map(jnp.float32, state.rew_rms_state))
 
     def iterate(state: Any, count: int) -> Any:
         return jax.lax.fori_loop(0, count, lambda _, state: learner.train_iteration(state), state)
