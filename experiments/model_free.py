@@ -236,7 +236,8 @@ def main() -> None:
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     jax.config.update("jax_enable_compilation_cache", False)
     curves = race.run(options.folder, RIVALS, seconds=options.seconds)
-    race.draw(curves, options.folder / "race.png")
+    for x in ("cycles", "seconds"):
+        race.draw(curves, x, options.folder / f"race_{x}.png")
     print(race.times(curves).round(1))
 
 

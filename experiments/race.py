@@ -20,7 +20,7 @@ from tuning import Settings
 
 from planjax import Evaluation
 from planjax.envs.vector import World
-from planjax.report import style
+from planjax.report import scales, style
 from planjax.runs import schema, store
 from planjax.runs.config import RunConfig
 from planjax.training.batch import SeedBatch
@@ -158,20 +158,19 @@ def times(curves: pd.DataFrame) -> pd.DataFrame:
     return by_seed.groupby(["env", "label"]).median().unstack()
 
 
-def draw(curves: pd.DataFrame, path: Path) -> None:
-    """Each seed's score against cycles and against seconds, with a column for each task."""
+def draw(curves: pd.DataFrame, x: str, path: Path) -> None:
+    """Each seed's score against `cycles` or `seconds`, with a panel for each task."""
     tasks, labels = curves.groupby("env"), list(curves["label"].unique())
+    shape = style.grid(len(tasks), None, usual=4)
     with style.styled():
-        figure = style.Figure(figsize=(2.6 * len(tasks), 4.8), layout="constrained")
-        columns = figure.subplots(2, len(tasks), sharey="col", squeeze=False).T
-        for column, (task, rows) in zip(columns, tasks, strict=True):
-            column[0].set_title(task)
-            for axes, x in zip(column, ("cycles", "seconds"), strict=True):
-                axes.axhline(MARKS[task], color="grey", linestyle=":")
-                axes.set(xscale="log", xlabel=x)
-                lines = {
-                    label: axes.plot(own[x], own["score"], f"C{labels.index(label)}", linewidth=1)
-                    for (label, _), own in rows.groupby(["label", "seed"])
-                }
-        figure.legend([line for (line,) in lines.values()], lines, loc="outside right")
-        figure.savefig(path, dpi=100)
+        figure, panels = style.panels(len(tasks), shape, (2.2 * shape[1], 1.8 * shape[0] + 0.3))
+        for axes, (task, rows) in zip(panels, tasks, strict=True):
+            axes.axhline(MARKS[task], color=style.GREY, linestyle=":")
+            axes.set(title=task, xlabel=x.capitalize(), ylabel="Return")
+            lines = {
+                label: axes.plot(own[x], own["score"], color=style.COLOURS[labels.index(label)])[0]
+                for (label, _), own in rows.groupby(["label", "seed"])
+            }
+            scales.fit(axes, "x", rows[x], log=True, limits=None)
+        figure.legend(lines.values(), lines, loc="outside lower center", ncols=len(lines))
+        figure.savefig(path, dpi=110)

@@ -17,9 +17,8 @@ def test_the_library_examples_run():
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/extending.md").read_text(), re.S)
     names = {"__name__": __name__}
     exec("\n".join(blocks), names)
-    assert (
-        min(seed["eval_reward"] for seed in names["trained"].seeds) > 0.4
-    )  # random play earns 0.25
+    worst = min(seed["eval_reward"] for seed in names["trained"].seeds)
+    assert worst > 0.4  # random play earns 0.25
 
 
 def test_every_key_is_documented():

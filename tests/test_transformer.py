@@ -22,7 +22,7 @@ CASES = {
     "ages": ({"context": 16}, 4, None),
     "three layers, several chunks": ({"layers": 3}, 3, None),
     "bitwise": (DEEP, 1, None),
-    "span": (DEEP | {"context": 7}, 4, control.Span(spans=(1, 3))),
+    "span": ({"layers": 2, "context": 7}, 4, control.Span(spans=(1, 3))),
     "forget": (DEEP, 12, control.Forget(memory=3)),
     "forget, several chunks": ({}, 4, control.Forget(memory=2)),
 }
@@ -131,6 +131,21 @@ def test_cache_tree_and_training_equal_a_plain_forward_pass(case):
     # In a deeper network the summary reads features, which lack context at a window's start.
     if model.layers == 1 or not model.summary:
         np.testing.assert_allclose(trained.logits[:, -1], roots, atol=1e-3)
+
+
+def test_only_the_widest_span_reads_the_summary():
+    model = make_agent({}, 12, control.Span(spans=(1,))).planner.model
+    params = shaken(jax.jit(model.init)(jax.random.PRNGKey(0))[0], 0)
+    layout, blank = model.layout, model.start(params, 2)
+    token = layout.push(layout.blank(2), layout.encode({"span": np.arange(2)})[:, 0])
+
+    @jax.jit
+    def logits(summary):
+        context = model.advance(params, blank._replace(summary=summary), token)
+        return model.predict(params, context).logits
+
+    narrow, wide = abs(logits(blank.summary + 1) - logits(blank.summary)).max(-1)
+    assert narrow == 0 < wide
 
 
 def test_each_age_has_its_own_scores_and_earlier_episodes_share_one():

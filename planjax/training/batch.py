@@ -195,7 +195,8 @@ class SeedBatch:
         turns = each if in_turn() and not self.on_host else 1  # there, one call steps all worlds
         self._turns = np.resize(np.arange(len(seeds)), each * len(devices)).reshape(turns, -1)
         self._threads = 1 if devices[1:] else min(turns, cores.own())
-        self._options = compiler_options(frames=self.agent.layout.frame is not None)
+        frame = self.agent.layout.frame
+        self._options = compiler_options(grids=frame is not None and frame.has_grids)
         self._options |= {"xla_gpu_deterministic_ops": True} if deterministic else {}
         self._seeds = self.to_device(np.array(seeds, np.uint32))
 

@@ -120,9 +120,14 @@ class Transformer(Network):
     ) -> Any:
         turn = attention.rotation(position, self.head_dim, self._spans[-1])
         inputs = self.inputs(params, token)
-        return self._trunk.apply(
-            {"params": params.trunk["params"]}, inputs, turn, attend, summarise
-        )
+
+        def gated(fold: Fold) -> Array:
+            """The summary lies beyond every key, so only the widest span reads it."""
+            found = summarise(fold)
+            widest = self._span(token)[:, -found.shape[1] :, None] == self._spans[-1]
+            return found * widest if self.spans else found
+
+        return self._trunk.apply({"params": params.trunk["params"]}, inputs, turn, attend, gated)
 
     def _step_features(
         self, params: Params, token: Token, position: Array, attend: Attend, before: Any
