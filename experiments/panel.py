@@ -7,20 +7,25 @@ that are reported. Finished cells are kept in the file, so the command resumes.
 """
 
 import argparse
+import contextlib
 import json
+import tempfile
 import time
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import carry
 import numpy as np
 import timing
 
 import planjax
+from planjax import histories
 
 
 class Task(NamedTuple):
     settings: str
     mark: float
+    log: str | None = None  # a file that `carry` writes, to learn from first
 
 
 def _gymnax(name: str, cycles: int, more: str = "") -> str:
@@ -74,6 +79,10 @@ TASKS = {
     "door_key": Task(
         _gymnasium("MiniGrid-DoorKey-5x5-v0", 30_000, "env.keys=[image] discount=0.9"), 0.9
     ),
+    # A log alone
+    "log": Task(
+        f"env=pomdp env.file={carry.WORLD} train.cycles=0 eval.cycles=4000", 0.095, carry.LOG
+    ),
     # Many bits
     "tictactoe": Task("env=tictactoe train.cycles=100000", 0.6),
     "pacman": Task("env=pacman train.cycles=125000", 3.12),
@@ -92,9 +101,12 @@ _SHOWN = ("input_bits", "search_depth", "loss_values")
 
 def measure(task: str, overrides: str, seeds: range) -> dict[str, Any]:
     words = ["eval.curve_cycles=16", "eval.overtime=2500", *TASKS[task].settings.split()]
-    env, agent, scoring = timing.configured(*words, *overrides.split())
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        carry.write(Path(folder))
+        env, agent, scoring = timing.configured(*words, *overrides.split())
+        log = TASKS[task].log and histories.load(TASKS[task].log, env)
     started = time.perf_counter()
-    trained = planjax.train(env, agent, seeds=seeds, evaluation=scoring, intervals=0)
+    trained = planjax.train(env, agent, seeds=seeds, evaluation=scoring, intervals=0, history=log)
     score = "eval_return" if env.spec.episodic else "eval_reward"
     last = trained.metrics[-len(seeds) :]
     result = {"scores": [seed[score] for seed in trained.seeds]}

@@ -119,6 +119,11 @@ def test_the_panel_obeys_overrides_and_resumes(monkeypatch, tmp_path, capsys):
     assert 1 <= cell["search_depth"] <= 4  # of four nodes
 
 
+@pytest.mark.slow
+def test_search_improves_on_a_noisy_teacher_and_does_not_loop():
+    assert panel.measure("log", "", range(5))["scores"] == pytest.approx([0.1] * 5, abs=0.01)
+
+
 @pytest.fixture
 def run(planjax):
     planjax("run", *COUNTS, "out=sweep/run")

@@ -151,33 +151,6 @@ def test_a_model_that_only_saw_an_insider_expects_to_win_and_keeps_to_what_it_sa
 
 
 @pytest.mark.slow
-def test_search_improves_on_a_noisy_teacher_and_does_not_loop(planjax):
-    """An unseen load is carried along six cells, of which only the ends can be told apart."""
-
-    def step(state, action):
-        cell = np.clip(state % 6 + 2 * action - 1, 0, 5)
-        loaded = cell == 0 or (state >= 6 and cell < 5)
-        return cell + 6 * loaded, (cell > 0) + 1 * (cell == 5), 1 * (state >= 6 and cell == 5)
-
-    lines = ["discount: 0.95", "values: reward", "states: 12", "actions: 2", "observations: 3"]
-    for state, action in np.ndindex(12, 2):
-        after, _, reward = step(state, action)
-        lines += [f"T: {action} : {state} : {after} 1", f"R: {action} : {state} : * : * {reward}"]
-        lines += [f"O: {action} : {state} : {(state % 6 > 0) + (state % 6 == 5)} 1"]
-    Path("carry.pomdp").write_text("\n".join(lines))
-    state, rows = 6, []
-    for slips in np.random.default_rng(0).random(3000) < 0.1:
-        action = int((state >= 6) != slips)
-        state, seen, reward = step(state, action)
-        rows.append({"action": action, "observation": seen, "reward": reward})
-    pd.DataFrame(rows).to_csv("carry.csv", index=False)
-    world = ["env=pomdp", "env.file=carry.pomdp", "history.file=carry.csv", "train.cycles=0"]
-    planjax("run", *world, "seeds=5", "eval.cycles=4000", "out=run")
-    # The teacher earns about 0.08.
-    assert [seed["eval_reward"] for seed in summary("run")] == pytest.approx([0.1] * 5, abs=0.01)
-
-
-@pytest.mark.slow
 def test_precedent_follows_what_was_judged_right_with_no_rewards(planjax):
     """Mostly the tiger's doors are opened, but only listening is judged right."""
     action = np.random.default_rng(0).choice(3, 600, p=[0.2, 0.4, 0.4])

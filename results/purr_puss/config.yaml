@@ -101,7 +101,7 @@ eval:
   warm_up: 32
   overtime: 10000
 log:
-  intervals: 1
+  intervals: 10
   checkpoint_seconds: 30.0
   tensorboard: false
   wandb: false
