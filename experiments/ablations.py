@@ -2,6 +2,7 @@
 
     python experiments/ablations.py runs/ablations.jsonl
 
+It prints the final score and the mean over training, each with its standard error over seeds.
 The seeds were not tuned on. Finished cells are kept in the file, so the command resumes.
 """
 
@@ -23,6 +24,7 @@ OFF = {
     "Weight on rewards": "model.reward_weight=1",
     "Temperature": "search.temperature=0",
     "Trust": "search.trust=1",
+    "Trust and temperature": "search.trust=1 search.temperature=0",
     "Novelty goals": "explore.curious=0",
     "The summary": "model.summary=0",
     "λ-returns": "model.trace=0",
@@ -41,8 +43,8 @@ WITHOUT = {
     "recall": ("Decay of the queries", "Weight on rewards"),
     "repeat": ("Decay of the queries", "Weight on rewards", "Decay by the gap"),
     "maze": ("Temperature", "Trust"),
-    "young_maze": ("Temperature", "Trust", "λ-returns"),
-    "log": ("Temperature", "Trust", "On-policy targets"),
+    "young_maze": ("Temperature", "Trust", "Trust and temperature", "λ-returns"),
+    "log": ("Temperature", "Trust", "Trust and temperature", "On-policy targets"),
     "catch": ("Temperature", "Trust", "λ-returns"),
     "door_key": ("Temperature", "On-policy targets"),
     "deep_sea": ("Novelty goals",),
@@ -64,8 +66,9 @@ def main() -> None:
     options = parser.parse_args()
     for task in options.tasks:
         for ingredient in ("Nothing", *WITHOUT[task]):
-            scores = panel.cell(options.out, task, OFF.get(ingredient, ""), SEEDS)["scores"]
-            print(task, ingredient, _in_words(scores), sep=" | ", flush=True)
+            cell = panel.cell(options.out, task, OFF.get(ingredient, ""), SEEDS)
+            figures = (_in_words(cell[name]) for name in ("scores", "training"))
+            print(task, ingredient, *figures, sep=" | ", flush=True)
 
 
 if __name__ == "__main__":

@@ -80,6 +80,7 @@ class Counting(Recurrent):
     """A model whose state is the chunks of its last few cycles."""
 
     may_diverge: ClassVar[bool] = False
+    explores_for: ClassVar[float] = 0.7  # it knows nothing of what it has not tried
 
     @property
     @abc.abstractmethod

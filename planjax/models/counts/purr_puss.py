@@ -64,7 +64,6 @@ class PurrPuss(Counting):
 
     has_values: ClassVar[bool] = True
     leaks_back: ClassVar[bool] = True
-    explores_for: ClassVar[float] = 0.7  # it knows nothing of what it has not tried
 
     def __post_init__(self) -> None:
         known = [*_STANDARD, *(field.name for field in self.layout.fields)]
