@@ -2,8 +2,8 @@
 
     python experiments/ablations.py runs/ablations.jsonl
 
-It prints the final score and the mean over training, each with its standard error over seeds.
-The seeds were not tuned on. Finished cells are kept in the file, so the command resumes.
+It prints the final score and the mean over training, and how each changes, with the standard error
+of that change over seeds. They were not tuned on. Finished cells are kept, so the command resumes.
 """
 
 import argparse
@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import panel
+from scipy import stats
 
 SEEDS = range(50, 55)
 OFF = {
@@ -49,7 +50,6 @@ WITHOUT = {
     "young_maze": ("Temperature", "Trust", "Trust and temperature", "λ-returns"),
     "log": ("Temperature", "Trust", "Trust and temperature", "On-policy targets"),
     "catch": ("Temperature", "Trust", "λ-returns"),
-    "door_key": ("Temperature", "On-policy targets"),
     "deep_sea": ("Novelty goals",),
     "long_maze": ("The summary",),
     "acrobot": ("Trust", "λ-returns", "On-policy targets"),
@@ -57,9 +57,10 @@ WITHOUT = {
 }
 
 
-def _in_words(scores: list[float]) -> str:
-    known = np.array(scores, float)
-    return f"{np.mean(known):.3g} ± {np.std(known, ddof=1) / len(known) ** 0.5:.2g}"
+def _in_words(whole: list[float], without: list[float]) -> str:
+    before, after = np.array([whole, without], float)
+    change = after - before
+    return f"{before.mean():.3g} | {change.mean():+.2g} ± {stats.sem(change):.2g}"
 
 
 def main() -> None:
@@ -68,10 +69,11 @@ def main() -> None:
     parser.add_argument("--tasks", nargs="+", choices=WITHOUT, default=list(WITHOUT))
     options = parser.parse_args()
     for task in options.tasks:
-        for ingredient in ("Nothing", *WITHOUT[task]):
-            cell = panel.cell(options.out, task, OFF.get(ingredient, ""), SEEDS)
-            figures = (_in_words(cell[name]) for name in ("scores", "training"))
-            print(task, ingredient, *figures, sep=" | ", flush=True)
+        whole = panel.cell(options.out, task, "", SEEDS)
+        for ingredient in WITHOUT[task]:
+            cell = panel.cell(options.out, task, OFF[ingredient], SEEDS)
+            figures = (_in_words(whole[name], cell[name]) for name in ("scores", "training"))
+            print(ingredient, task, *figures, sep=" | ", flush=True)
 
 
 if __name__ == "__main__":
