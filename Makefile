@@ -1,5 +1,5 @@
 # Each target sets up .venv first, from the pinned versions in requirements.txt.
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 GPU := $(shell nvidia-smi --list-gpus 2>/dev/null | grep -c '^GPU')
 
@@ -28,7 +28,7 @@ figures: .venv/ready
 	for folder in results/*/; do $(BIN)/planjax report $$folder; done
 
 pins: .venv/ready
-	$(BIN)/uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 \
+	$(BIN)/uv pip compile pyproject.toml --extra dev --universal --python-version $(shell cat .python-version) \
 		--upgrade --no-header --no-annotate --quiet --output-file requirements.txt
 
 .venv/ready: pyproject.toml requirements.txt

@@ -34,7 +34,7 @@ class Lanes:
         sizes = (spec.actions, len(spec.rewards), *spec.observations)
 
         def seen(*codes: jax.Array) -> jax.Array:
-            return jnp.concatenate(list(map(jax.nn.one_hot, codes, sizes)), -1)
+            return jnp.concatenate(list(map(jax.nn.one_hot, codes, sizes, strict=True)), -1)
 
         @jax.jit
         def step(key: jax.Array, worlds: Any, action: jax.Array) -> Any:

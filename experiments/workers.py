@@ -42,7 +42,7 @@ class _Worker:
                 self._pipe.send(None)
             if self._pipe.poll(max(deadline - time.monotonic(), 0)):
                 return self._pipe.recv()
-        except (EOFError, ConnectionError):
+        except EOFError, ConnectionError:
             self._process.join()
             return {"failed": f"its process ended with status {self._process.exitcode}"}
         return {"failed": f"out of time while {'measuring' if go else 'compiling'}"}

@@ -1,35 +1,31 @@
 """Indexing, choosing and looping, over pytrees whose leaves start with a lane axis."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Int
 
-T = TypeVar("T")
-U = TypeVar("U")
 
-
-def take(store: T, slots: Int[Array, "lanes *picks"]) -> T:
+def take[T](store: T, slots: Int[Array, "lanes *picks"]) -> T:
     """Each lane's entries at its own `slots` of the second axis."""
     pick = jax.vmap(lambda leaf, index: leaf.at[index].get(mode="promise_in_bounds"))
     return jax.tree.map(lambda leaf: pick(leaf, slots), store)
 
 
-def write(store: T, first: ArrayLike, entries: T) -> T:
+def write[T](store: T, first: ArrayLike, entries: T) -> T:
     """`store` with `entries` in consecutive slots of the second axis."""
     return jax.tree.map(
         lambda leaf, new: jax.lax.dynamic_update_slice_in_dim(leaf, new, first, 1), store, entries
     )
 
 
-def read(store: T, first: ArrayLike, count: int) -> T:
+def read[T](store: T, first: ArrayLike, count: int) -> T:
     """`count` consecutive slots of the second axis."""
     return jax.tree.map(lambda leaf: jax.lax.dynamic_slice_in_dim(leaf, first, count, 1), store)
 
 
-def with_room(first: T, slots: int) -> T:
+def with_room[T](first: T, slots: int) -> T:
     """A store of `slots` entries a lane, with `first` in slot 0 and zeros after it."""
 
     def pad(leaf: Array) -> Array:
@@ -52,7 +48,7 @@ def _anywhere_in_a_batch(size: int, batched: list[bool], flags: Array) -> tuple[
     return anywhere(flags), False
 
 
-def where(condition: Array, chosen: T, other: T) -> T:
+def where[T](condition: Array, chosen: T, other: T) -> T:
     """Choose between two pytrees, by a condition on their leading axes."""
 
     def choose(a: Array, b: Array) -> Array:
@@ -61,7 +57,7 @@ def where(condition: Array, chosen: T, other: T) -> T:
     return jax.tree.map(choose, chosen, other)
 
 
-def repeat(count: Array, body: Callable[[Array, T], T], state: T, *, most: int | None) -> T:
+def repeat[T](count: Array, body: Callable[[Array, T], T], state: T, *, most: int | None) -> T:
     """`body(index, state)`, `count` times. Given the `most` that can be, the loop has that length.
 
     An accelerator waits for the host at every test of a loop whose length it does not know.
@@ -77,7 +73,7 @@ def repeat(count: Array, body: Callable[[Array, T], T], state: T, *, most: int |
     return jax.lax.fori_loop(0, most, if_due, state)
 
 
-def in_blocks(function: Callable[[T], U], lanes: T, *, size: int) -> U:
+def in_blocks[T, U](function: Callable[[T], U], lanes: T, *, size: int) -> U:
     """`function(lanes)`, for one that treats lanes apart. A CPU takes `size` of them at a time."""
     count = len(jax.tree.leaves(lanes)[0])
     if jax.default_backend() != "cpu" or count <= size or count % size:

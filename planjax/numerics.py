@@ -7,17 +7,11 @@ from typing import Any
 
 import jax
 
-
-def compiler_options(*, grids: bool = False) -> dict[str, Any]:
-    """They bear only on a CPU, where they halve the time to compile."""
-    options = {"xla_cpu_prefer_vector_width": 512, "xla_llvm_disable_expensive_passes": True}
-    # The older emitters, which JAX 0.11 drops, make slower code only for training on grids.
-    older = not grids and jax.__version_info__ < (0, 11)
-    return options | ({"xla_cpu_use_fusion_emitters": False} if older else {})
-
+# They bear only on a CPU, where the second shortens compiling.
+COMPILER_OPTIONS = {"xla_cpu_prefer_vector_width": 512, "xla_llvm_disable_expensive_passes": True}
 
 # `jax.jit` for a function that the host calls. It cannot be used within another.
-program: Any = functools.partial(jax.jit, compiler_options=compiler_options())
+program: Any = functools.partial(jax.jit, compiler_options=COMPILER_OPTIONS)
 
 
 @contextlib.contextmanager

@@ -1,7 +1,6 @@
 """Compiling is most of the tests' time, so they share a cache and ask for little optimisation."""
 
 import gc
-import importlib.metadata
 import os
 import sys
 import tempfile
@@ -10,10 +9,7 @@ import pytest
 
 gc.set_threshold(100_000)  # as the command line does: tracing makes many objects
 
-_FLAGS = ["--xla_backend_optimization_level=1"]
-if importlib.metadata.version("jaxlib").startswith("0.10."):  # later versions lack this flag
-    _FLAGS.append("--xla_cpu_use_fusion_emitters=false")
-os.environ["XLA_FLAGS"] = " ".join(_FLAGS)
+os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=1"
 
 if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
     _CACHE = tempfile.TemporaryDirectory(prefix="planjax-tests-")

@@ -93,7 +93,7 @@ def numbers(cells: pd.Series, count: int | None, names: Sequence[str], decimal: 
     try:
         index, found = pd.factorize(cells)
         distinct = found.tolist()
-    except (TypeError, NotImplementedError):  # arrays, which have no hash
+    except TypeError, NotImplementedError:  # arrays, which have no hash
         index = np.where(cells.isna(), -1, cells.notna().cumsum() - 1)
         distinct = cells.dropna().tolist()
     with contextlib.suppress(ValueError, TypeError):

@@ -5,7 +5,7 @@ import json
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,7 @@ from planjax.histories import csv_file, names
 from planjax.histories.tables import BLOCK_CELLS, Block, Cells, Table
 
 SUFFIXES = (".csv", ".tsv", ".parquet")
-Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Mapping[str, Any] | Table
+type Source = str | os.PathLike[str] | pd.DataFrame | Mapping[str, Any] | Table
 
 
 def _block_rows(columns: int) -> int:

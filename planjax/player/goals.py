@@ -60,7 +60,7 @@ def rewards(reward: Reward, codec: Codec, layout: Layout, token: Token) -> Float
             found[key] = float(value.item())
         return found[key]
 
-    return np.array(list(map(of, actions, seen)))
+    return np.array(list(map(of, actions, seen, strict=True)))
 
 
 def _onward(chart: Chart, utility: np.ndarray, discount: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,18 +14,16 @@ from planjax.models.protocol import Params, Predictor
 from planjax.numerics import program
 from planjax.stream import End, Layout, Token, bittree
 
-T = TypeVar("T")
 
-
-def rows(tree: T, index: Any) -> T:
+def rows[T](tree: T, index: Any) -> T:
     return jax.tree.map(lambda leaf: leaf[index], tree)
 
 
-def joined(trees: list[T]) -> T:
+def joined[T](trees: list[T]) -> T:
     return jax.tree.map(lambda *leaves: np.concatenate(leaves), *trees)
 
 
-def in_batches(function: Callable[..., T], size: int, *columns: Any) -> T:
+def in_batches[T](function: Callable[..., T], size: int, *columns: Any) -> T:
     """Call a compiled function on batches of one size, so that it is compiled only once."""
     count, results = len(jax.tree.leaves(columns)[0]), []
     for start in range(0, count, size):

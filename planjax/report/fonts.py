@@ -11,7 +11,7 @@ from matplotlib.text import Text
 def _characters(path: str) -> frozenset[int]:
     try:
         font = ft2font.FT2Font(path)
-    except (OSError, RuntimeError):  # a damaged font, or one of pictures
+    except OSError, RuntimeError:  # a damaged font, or one of pictures
         return frozenset()
     placeholders = "lastresort" in font.family_name.lower().replace(" ", "")
     return frozenset(font.get_charmap() if font.scalable and not placeholders else ())

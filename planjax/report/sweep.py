@@ -117,7 +117,7 @@ class Sweep:
 def _matches(value: Any, wanted: str) -> bool:
     try:
         return text(value) == wanted or float(value) == float(wanted)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return False
 
 

@@ -104,10 +104,6 @@ class Frame:
         return any(part.kind == "real" for part in self.parts)
 
     @property
-    def has_grids(self) -> bool:
-        return any(len(part.shape) == 3 for part in self.parts)
-
-    @property
     def masked(self) -> bool:
         """Whether its last numbers say which actions are legal."""
         return self.parts[-1].name == LEGAL

@@ -21,7 +21,7 @@ from planjax.envs.protocol import VIOLATIONS
 from planjax.envs.vector import World, vectorised
 from planjax.errors import InputError
 from planjax.histories.recording import Recording
-from planjax.numerics import compiler_options, standard_jax
+from planjax.numerics import COMPILER_OPTIONS, standard_jax
 from planjax.training import cores, evaluation, footprint, pretraining, rollouts
 from planjax.training.evaluation import Evaluation, Schedule, Tally
 from planjax.training.rollouts import TrainState
@@ -195,9 +195,8 @@ class SeedBatch:
         turns = each if in_turn() and not self.on_host else 1  # there, one call steps all worlds
         self._turns = np.resize(np.arange(len(seeds)), each * len(devices)).reshape(turns, -1)
         self._threads = 1 if devices[1:] else min(turns, cores.own())
-        frame = self.agent.layout.frame
-        self._options = compiler_options(grids=frame is not None and frame.has_grids)
-        self._options |= {"xla_gpu_deterministic_ops": True} if deterministic else {}
+        exact = {"xla_gpu_deterministic_ops": True} if deterministic else {}
+        self._options = COMPILER_OPTIONS | exact
         self._seeds = self.to_device(np.array(seeds, np.uint32))
 
         leaves = {id(one): jax.tree.leaves(one) for one in distinct}

@@ -26,7 +26,7 @@ def _left_in(folder: Path, limit_file: str, usage_file: str) -> float:
     try:
         limit, used = (int((folder / name).read_text()) for name in (limit_file, usage_file))
         stats = dict(line.split() for line in (folder / "memory.stat").read_text().splitlines())
-    except (OSError, ValueError):  # there is no such group, or its limit is "max"
+    except OSError, ValueError:  # there is no such group, or its limit is "max"
         return math.inf
     # Usage counts cached files, which the kernel gives back on demand.
     cached = (stats.get(f"total_{name}", stats.get(name, 0)) for name in _FILE_CACHE)

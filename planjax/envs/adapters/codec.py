@@ -17,7 +17,7 @@ from planjax.stream import scales
 def _numbers(member: Any, count: int, what: str) -> Float[np.ndarray, " count"]:
     try:
         numbers = spaces.flatten(member) if count else np.zeros(0)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(f"{what} must hold numbers, but it is {member!r:.80}") from None
     if len(numbers) != count:
         raise InputError(f"{what} must hold {count} numbers, but it is {member!r:.80}")
@@ -60,7 +60,7 @@ class Codec:
     def code(self, action: Any) -> Int[np.ndarray, ""]:
         """An action's code. One from a continuous space takes the nearest."""
         numbers = _numbers(action, len(self._actions), "an action")
-        if not all(map(scales.Scale.contains, self._actions, numbers[:, None])):
+        if not all(map(scales.Scale.contains, self._actions, numbers[:, None], strict=True)):
             raise InputError(f"the action {action!r:.80} is not one of the environment's")
         return np.int32(scales.join(self._actions, scales.encode(self._actions, numbers)))  # type: ignore[return-value]
 

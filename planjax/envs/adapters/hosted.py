@@ -44,7 +44,7 @@ class Handle(NamedTuple):
 def _scalar(value: Any, name: str) -> float:
     try:
         return float(np.asarray(value).item())
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(
             f"the environment gave {value!r:.60} for {name}, which must be one number"
         ) from None

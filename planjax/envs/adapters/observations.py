@@ -59,7 +59,7 @@ class Reader:
         for leaf in self.leaves:
             try:
                 array = xp.asarray(leaf.of(observation), dtype)
-            except (LookupError, TypeError, ValueError):
+            except LookupError, TypeError, ValueError:
                 raise InputError(
                     f"{_title(leaf)} should be a member of {leaf.space}, "
                     f"but the environment gave {observation!r:.80}"
@@ -141,7 +141,7 @@ def to_coding(
     for leaf, start in zip(leaves, starts, strict=False):
         as_real = real == "all" or (real == "boxes" and leaf.is_box)
         frame.append(parts.to_part(leaf, seen[:, start : start + leaf.count], real=as_real))
-    if starts[-1] <= MOST_DIMENSIONS and all(map(parts.is_small, leaves, frame)):
+    if starts[-1] <= MOST_DIMENSIONS and all(map(parts.is_small, leaves, frame, strict=True)):
         scales = [scale for leaf in leaves for scale in exact_scales(leaf)]
         if sum((scale.size - 1).bit_length() for scale in scales) <= MOST_CHUNKED_BITS:
             return _chunked(scales)

@@ -2,7 +2,7 @@
 
 import abc
 from collections.abc import Callable
-from typing import ClassVar, NamedTuple, TypeVar
+from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,8 +13,6 @@ from planjax import arrays
 from planjax.models.protocol import Params, Round
 from planjax.models.recurrent import Recurrent
 from planjax.stream import Token
-
-T = TypeVar("T")
 
 
 class Recent(NamedTuple):
@@ -61,7 +59,7 @@ def events(round_: Round, cycles: int, chunks: int) -> Events:
     return Events(before, after, window.outcome[:, time], window.output_weight[:, time], fresh)
 
 
-def in_turn(update: Callable[[T, Events], T], counts: T, events: Events) -> T:
+def in_turn[T](update: Callable[[T, Events], T], counts: T, events: Events) -> T:
     """Apply the fresh events one by one. Under `vmap`, `update` may be given stale ones too."""
     events = jax.tree.map(lambda leaf: jax.lax.collapse(leaf, 0, 2), events)
     order = jnp.argsort(~events.fresh, stable=True)
