@@ -1,5 +1,6 @@
 # Each target sets up .venv first, from the pinned versions in requirements.txt.
-PYTHON ?= python$(shell cat .python-version)
+VERSION := $(shell cat .python-version)
+PYTHON ?= $(shell command -v python$(VERSION) || echo python3)
 BIN := .venv/bin
 GPU := $(shell nvidia-smi --list-gpus 2>/dev/null | grep -c '^GPU')
 
@@ -28,7 +29,7 @@ figures: .venv/ready
 	for folder in results/*/; do $(BIN)/planjax report $$folder; done
 
 pins: .venv/ready
-	$(BIN)/uv pip compile pyproject.toml --extra dev --universal --python-version $(shell cat .python-version) \
+	$(BIN)/uv pip compile pyproject.toml --extra dev --universal --python-version $(VERSION) \
 		--upgrade --no-header --no-annotate --quiet --output-file requirements.txt
 
 .venv/ready: pyproject.toml requirements.txt

@@ -32,16 +32,22 @@ OFF = {
     "On-policy targets": "model.on_policy=0",
 }
 WITHOUT = {
-    "grid": ("The prior for short lives", "Shorter contexts", "Least updates"),
+    "grid": (
+        "The prior for short lives",
+        "Shorter contexts",
+        "Least updates",
+        "Decay of the queries",
+    ),
     "cheese": ("Leaf values",),
     "tiger": (
         "The prior for short lives",
         "Shorter contexts",
         "Decay by the gap",
         "Averaged weights",
+        "Decay of the queries",
     ),
     "extended_tiger": ("Shorter contexts", "Decay by the gap", "Averaged weights"),
-    "rps": ("Shorter contexts", "Decay by the gap", "Averaged weights"),
+    "rps": ("Shorter contexts", "Decay by the gap", "Averaged weights", "Decay of the queries"),
     "kuhn": ("Shorter contexts", "Decay by the gap", "Averaged weights"),
     "recall": ("Decay of the queries", "Weight on rewards"),
     "far_recall": ("Decay of the queries",),

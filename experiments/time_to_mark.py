@@ -86,10 +86,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("earlier", type=Path, help="a checkout of planjax")
     parser.add_argument("folder", type=Path, help="for the runs")
+    parser.add_argument("--cold", action="store_true", help="time only a start with no cache")
     options = parser.parse_args()
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     checkouts = {"earlier": options.earlier, "this": Path(__file__).resolve().parents[1]}
-    results = {env: compare(checkouts, options.folder.resolve(), env) for env in MARKS}
+    worlds = () if options.cold else MARKS
+    results = {env: compare(checkouts, options.folder.resolve(), env) for env in worlds}
     results["cold_seconds"] = in_turns(
         checkouts, lambda name: _seconds(checkouts[name], *_BRIEF, "runtime.compile_cache=false")
     )

@@ -48,7 +48,8 @@ def tiny_cell(world, overrides=""):
 # Against mctx
 
 
-@pytest.mark.parametrize("world", [slow("tiger"), "wide"])
+@pytest.mark.slow
+@pytest.mark.parametrize("world", ["tiger", "wide"])
 def test_mctx_is_given_the_predictions_of_our_own_tree(world):
     """Some path is longer than the context."""
     cell = tiny_cell(world, "model.layers=2 model.context=2 search.nodes=5 search.wave=1")
@@ -169,6 +170,7 @@ def test_speed_reports_the_parts_asked_for(monkeypatch, capsys):
     assert "cells" not in found
 
 
+@pytest.mark.slow
 def test_the_script_sets_how_much_attention_reads():
     def keys(wide):
         sizes = {"context": 16, "lanes": 2}

@@ -9,7 +9,7 @@ import planjax
 from planjax import Agent, Evaluation, Search, Training, Transformer, control, envs
 from planjax.learning.replay import Replay, ReplayBuffer
 from planjax.training import rollouts
-from tests.commands import ONE_LANE, slow
+from tests.commands import ONE_LANE
 
 
 @pytest.mark.slow
@@ -81,7 +81,8 @@ def test_replay_sees_the_memory_that_a_queue_would_hold():
     assert seen.tolist() == [*np.flatnonzero(~forgets[1:])[-8:], 59]
 
 
-@pytest.mark.parametrize("gate", [control.Span(), slow(control.Forget())])
+@pytest.mark.slow
+@pytest.mark.parametrize("gate", [control.Span(), control.Forget()])
 def test_training_lowers_for_gpus_and_tpus(gate):
     env = envs.TMaze()
     model = Transformer(env.spec.layout(), dtype="bfloat16")

@@ -97,6 +97,7 @@ def test_results_do_not_depend_on_the_users_settings_of_jax():
     assert unusual == result()
 
 
+@pytest.mark.slow
 def test_training_is_a_pure_function_that_maps_over_settings():
     env = envs.maze_1d()
     agents = [

@@ -62,6 +62,7 @@ def test_calibration_plays_each_stored_seed(planjax):
     assert rows[0]["distance_from_a_half"] != rows[3]["distance_from_a_half"]
 
 
+@pytest.mark.slow
 def test_a_teacher_deludes_a_model_that_counts():
     sizes = "model=markov", "model.order=0", "search.nodes=1", "train.history=256"
     (wins,) = delusion.expected_wins(*sizes, cycles=0, seeds=range(1), taught=100)
@@ -106,6 +107,7 @@ def test_every_ablation_changes_the_agent_and_is_run():
     assert set(itertools.chain(*ablations.WITHOUT.values())) == set(ablations.OFF)
 
 
+@pytest.mark.slow
 def test_the_panel_obeys_overrides_and_resumes(monkeypatch, tmp_path, capsys):
     overrides, out = " ".join(COUNTS[1:]), tmp_path / "panel.jsonl"
     monkeypatch.setattr(sys, "argv", ["panel.py", str(out), "maze_1d", overrides, "--seeds=1"])

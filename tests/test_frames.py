@@ -91,7 +91,7 @@ def test_the_codes_of_a_real_number_sum_to_one():
     assert (chances * codes).sum() == pytest.approx(7 + 0.25 * 3 * 0.7 - 0.2 * 2, abs=1e-3)
 
 
-@pytest.mark.parametrize("masked", [False, True])
+@pytest.mark.parametrize("masked", [slow(False), True])
 def test_a_full_tree_is_expectimax_over_the_model(masked):
     """The reference reads each cycle through `observe`'s path, and uses no tree."""
     spec = Spec(actions=3, observations=(), rewards=(-1.0, 2.0), frame=PARTS, masked=masked)
@@ -155,6 +155,7 @@ class NoisyCue:
         return state, Step(bits, jnp.float32(action == cue))
 
 
+@pytest.mark.slow
 def test_lanes_that_are_searched_in_blocks_decide_as_they_do_together(monkeypatch):
     spec = Spec(actions=3, observations=(), rewards=(-1.0, 2.0), frame=PARTS)
     agent = Agent.create(spec, Transformer(spec.layout(), **SMALL), search=Search(nodes=5, wave=2))
@@ -194,7 +195,8 @@ class Doors:
         return state, shown._replace(reward=reward, truncated=action == 0)
 
 
-@pytest.mark.parametrize("network", [slow(Transformer), GRU])
+@pytest.mark.slow
+@pytest.mark.parametrize("network", [Transformer, GRU])
 def test_a_mask_is_obeyed_when_acting_and_exploring(network):
     env = Doors()
     model = network(env.spec.layout(), width=16, context=2)
@@ -204,9 +206,8 @@ def test_a_mask_is_obeyed_when_acting_and_exploring(network):
     assert sums["reward"] > 750 and sums["explored"] > 250
 
 
-@pytest.mark.parametrize(
-    "choice", ["model=tiny", slow("control=span control.spans=[1]"), slow("model=gru")]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("choice", ["model=tiny", "control=span control.spans=[1]", "model=gru"])
 def test_a_wide_world_runs_resumes_explains_and_starts_from_its_own_export(
     planjax, monkeypatch, choice
 ):

@@ -42,6 +42,7 @@ def interrupt_after(monkeypatch, saves):
     monkeypatch.setattr(checkpoints.Group, "save_state", interrupted)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif("jax.default_backend() != 'cpu'")
 def test_a_grid_is_one_batch_and_each_job_ends_as_it_would_alone(planjax, monkeypatch):
     printed = planjax("run", "-m", *NETWORK, RATES, "out=grid", "log.tensorboard=true").err
@@ -79,6 +80,7 @@ def test_a_job_of_a_grid_resumes_alone_or_in_another_batch(planjax, monkeypatch)
         assert_same(run, folders("whole", "search.risk")[risk])
 
 
+@pytest.mark.slow
 def test_a_job_that_fails_in_a_batch_fails_alone(planjax, monkeypatch):
     save = checkpoints.Group.save_weights
 
@@ -119,6 +121,7 @@ def test_the_library_trains_a_grid_in_one_call():
         train_grid(env, [agent, agent.replace(training=agent.training.replace(explore_end=2.0))])
 
 
+@pytest.mark.slow
 def test_under_vmap_what_is_left_of_a_grid_keeps_the_whole_grids_program(monkeypatch):
     for module in (batch, packing):
         monkeypatch.setattr(module, "in_turn", lambda: False)

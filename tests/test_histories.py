@@ -102,8 +102,7 @@ def test_a_recording_survives_a_file(name):
 
 
 def test_a_minari_dataset_reads_as_it_was_played(monkeypatch, tmp_path):
-    import minari
-
+    minari = pytest.importorskip("minari")
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
     world, angles = minari.DataCollector(gymnasium.make("CartPole-v1")), []
     for seed in range(2):
@@ -166,6 +165,7 @@ def test_precedent_follows_what_was_judged_right_with_no_rewards(planjax):
     assert "layout cannot change" in planjax("eval", "run", "evaluator=reward", status=1).err
 
 
+@pytest.mark.slow
 def test_an_exported_run_starts_another_and_scores_alike_in_every_form(planjax):
     planjax("run", *COUNTS, "out=first")
     planjax("export", "first", "first.csv")
@@ -185,6 +185,7 @@ def test_an_exported_run_starts_another_and_scores_alike_in_every_form(planjax):
     assert len(pd.read_csv("second.csv")) == 128
 
 
+@pytest.mark.slow
 def test_init_starts_from_a_runs_weights_and_refuses_other_meanings(planjax):
     planjax("run", *NETWORK, "out=first")
     planjax("run", *NETWORK, "init=first", "train.updates_per_cycle=0", "out=second")

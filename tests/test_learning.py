@@ -61,6 +61,7 @@ def test_noise_is_read_faintly_only_beside_something_steady():
     np.testing.assert_allclose(steadiness.gains(fitted[1:]), 1, atol=0.2)
 
 
+@pytest.mark.slow
 def test_a_narrow_span_is_not_taught_that_the_wide_ones_answer_is_always_right():
     """Two windows hide opposite bits. In each, the agent saw its bit and answered rightly."""
     layout = Agent.create(envs.Recall().spec, control=control.Span()).layout

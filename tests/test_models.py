@@ -124,6 +124,7 @@ def after_equals(model, pause):
     return (2 ** -bits[answers[-20:]]).mean()
 
 
+@pytest.mark.slow
 def test_stella_confuses_the_two_sums_and_purr_puss_does_not():
     assert after_equals("stella", pause=0) == pytest.approx(0.5, abs=0.06)
     assert after_equals("purr_puss", pause=0) > 0.95
@@ -195,6 +196,7 @@ def test_a_mixture_runs_resumes_reports_and_explains(planjax):
     assert all(word in page for page, word in zip(pages, ("Final scores", "left"), strict=True))
 
 
+@pytest.mark.slow
 def test_score_takes_more_lanes_than_a_file_can_fill(planjax):
     Path("a.txt").write_bytes(b"ab" * 120)
     settings = ["model=gru", "model.width=8", "model.context=2", "train.lanes=8"]

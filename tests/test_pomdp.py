@@ -150,6 +150,7 @@ def test_random_damage_gives_a_world_or_an_input_error(tmp_path, text):
     assert 0 < loaded < 60
 
 
+@pytest.mark.slow
 def test_rewards_beyond_the_exact_number_are_quantised_and_the_error_is_reported(planjax):
     rewards = np.random.default_rng(0).uniform(-50, 50, 300).round(3)
     text = "discount: 0.5 states: 1 actions: 2 observations: 150 T: * identity O: * uniform\n"

@@ -126,6 +126,7 @@ def test_explain_writes_through_no_link(tmp_path):
         Run(tmp_path).explanation()
 
 
+@pytest.mark.slow
 def test_editing_ones_own_gymnasium_environment_makes_its_run_stale(planjax, monkeypatch):
     pytest.importorskip("gymnasium")
     Path("registers.py").write_text(REGISTERS)

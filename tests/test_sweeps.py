@@ -32,6 +32,7 @@ def runs(folder):
     return sorted(path.parent for path in Path(folder).glob("*/summary.json"))
 
 
+@pytest.mark.slow
 def test_a_wider_grid_runs_only_what_is_new(planjax):
     planjax("run", *COUNTS, "-m", "discount=0.5,0.9", "out=it's a $grid, [x]")
     old = runs("it's a $grid, [x]")

@@ -95,7 +95,7 @@ def plain(agent, params, state, continuations):
 
 
 @pytest.mark.parametrize(
-    "case", [slow(c) if c in ("whole cycles", "bitwise", "forget") else c for c in CASES]
+    "case", [c if c in ("span", "forget, several chunks") else slow(c) for c in CASES]
 )
 def test_cache_tree_and_training_equal_a_plain_forward_pass(case):
     agent = make_agent(*CASES[case])
@@ -163,6 +163,7 @@ def test_each_age_has_its_own_scores_and_earlier_episodes_share_one():
     assert own == [[[a, d]] for a in range(ages) for d in range(a + 1)]
 
 
+@pytest.mark.slow
 def test_bfloat16_is_close_to_float32():
     logits = []
     for dtype in ("float32", "bfloat16"):

@@ -85,6 +85,7 @@ def test_a_search_in_which_nothing_scores_stops(planjax, asked):
     assert len(asked) == 4
 
 
+@pytest.mark.slow
 def test_a_real_generation_is_one_batch_and_a_repeat_trains_nothing(planjax):
     command = ("tune", *COUNTS, "search.risk=interval(-1,1)", "--generations=1", "--population=4")
     first = planjax(*command, "--fresh-seeds=2")
