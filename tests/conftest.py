@@ -9,7 +9,10 @@ import pytest
 
 gc.set_threshold(100_000)  # as the command line does: tracing makes many objects
 
-os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=1"
+os.environ["XLA_FLAGS"] = (
+    "--xla_backend_optimization_level=1"
+    " --xla_backend_extra_options=xla_cpu_disable_new_fusion_emitters=true"  # JAX 0.12 ignores it
+)
 
 if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
     _CACHE = tempfile.TemporaryDirectory(prefix="planjax-tests-")

@@ -76,7 +76,6 @@ class Fork:
         return state, Step(action[None], jnp.float32(1), action == 0, action == 1)
 
 
-@pytest.mark.slow
 def test_truncation_bootstraps_from_the_true_last_observation_and_termination_does_not():
     env = Fork()
     model = Transformer(env.spec.layout(), width=16, layers=1, context=1)
@@ -197,8 +196,7 @@ def test_the_library_refuses_what_the_command_line_would(options, message):
         Agent.create(envs.tiger().spec, **options)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("updates", [0.3, 0.05])
+@pytest.mark.parametrize("updates", [0.3, slow(0.05)])
 def test_loops_of_known_length_train_alike(updates):
     """As on an accelerator. The stretch ends within a round, and the replay has come round."""
     env = stay_or_leave(1.0)

@@ -81,8 +81,7 @@ def test_replay_sees_the_memory_that_a_queue_would_hold():
     assert seen.tolist() == [*np.flatnonzero(~forgets[1:])[-8:], 59]
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("gate", [control.Span(), control.Forget()])
+@pytest.mark.parametrize("gate", [control.Span(), slow(control.Forget())])
 def test_training_lowers_for_gpus_and_tpus(gate):
     env = envs.TMaze()
     model = Transformer(env.spec.layout(), dtype="bfloat16")

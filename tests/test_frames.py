@@ -195,8 +195,7 @@ class Doors:
         return state, shown._replace(reward=reward, truncated=action == 0)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("network", [Transformer, GRU])
+@pytest.mark.parametrize("network", [slow(Transformer), GRU])
 def test_a_mask_is_obeyed_when_acting_and_exploring(network):
     env = Doors()
     model = network(env.spec.layout(), width=16, context=2)
@@ -206,8 +205,9 @@ def test_a_mask_is_obeyed_when_acting_and_exploring(network):
     assert sums["reward"] > 750 and sums["explored"] > 250
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("choice", ["model=tiny", "control=span control.spans=[1]", "model=gru"])
+@pytest.mark.parametrize(
+    "choice", ["model=tiny", slow("control=span control.spans=[1]"), slow("model=gru")]
+)
 def test_a_wide_world_runs_resumes_explains_and_starts_from_its_own_export(
     planjax, monkeypatch, choice
 ):

@@ -42,7 +42,6 @@ def interrupt_after(monkeypatch, saves):
     monkeypatch.setattr(checkpoints.Group, "save_state", interrupted)
 
 
-@pytest.mark.slow
 @pytest.mark.skipif("jax.default_backend() != 'cpu'")
 def test_a_grid_is_one_batch_and_each_job_ends_as_it_would_alone(planjax, monkeypatch):
     printed = planjax("run", "-m", *NETWORK, RATES, "out=grid", "log.tensorboard=true").err
@@ -80,7 +79,6 @@ def test_a_job_of_a_grid_resumes_alone_or_in_another_batch(planjax, monkeypatch)
         assert_same(run, folders("whole", "search.risk")[risk])
 
 
-@pytest.mark.slow
 def test_a_job_that_fails_in_a_batch_fails_alone(planjax, monkeypatch):
     save = checkpoints.Group.save_weights
 

@@ -249,7 +249,6 @@ def by_hand(player, world, seed):
     return earned
 
 
-@pytest.mark.slow
 def test_a_run_plays_by_hand_as_it_is_evaluated_and_can_be_watched(planjax, monkeypatch):
     monkeypatch.setenv("SDL_AUDIODRIVER", "dummy")
     options = {"desc": ["SF", "HG"], "success_rate": 0.9, "max_episode_steps": 4}
