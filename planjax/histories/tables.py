@@ -179,7 +179,7 @@ class Table(NamedTuple):
             if len(at):
                 if (count := count or values.shape[1]) != values.shape[1]:
                     cause = f"it should hold {count} numbers, not {values.shape[1]}"
-                    raise self.refuse(at[0], role, cause)
+                    raise self.refuse(int(at[0]), role, cause)
                 yield Numbers(at, values)
 
     def flags(self, role: str, *, needed: Any = False) -> Bool[np.ndarray, " rows"]:

@@ -136,9 +136,9 @@ class TreeText:
                 yield f"predicted, {ahead} ahead", self._frames[slot]
         if not ahead and self._layout.chunks == 1:
             # The search never went that way, so show the first way that it did go.
-            for (parent, outcome), slot in itertools.islice(self._child.items(), 1):
+            for (parent, outcome), child in itertools.islice(self._child.items(), 1):
                 label = self._label(parent, outcome, output=True)
-                yield f"predicted, had it chosen {label}", self._frames[slot]
+                yield f"predicted, had it chosen {label}", self._frames[child]
 
     def _label(self, slot: int, outcome: int, output: bool) -> str:
         """The outputs, or inputs, that a chunk completes; its bare bits if it completes none."""

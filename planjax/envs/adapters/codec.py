@@ -62,7 +62,7 @@ class Codec:
         numbers = _numbers(action, len(self._actions), "an action")
         if not all(map(scales.Scale.contains, self._actions, numbers[:, None], strict=True)):
             raise InputError(f"the action {action!r:.80} is not one of the environment's")
-        return np.int32(scales.join(self._actions, scales.encode(self._actions, numbers)))  # type: ignore[return-value]
+        return np.int32(scales.join(self._actions, scales.encode(self._actions, numbers)))
 
     def action(self, code: int) -> Any:
         return self._act(scales.to_numbers(self._actions, np.array(code)))

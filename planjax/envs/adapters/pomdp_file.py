@@ -168,6 +168,7 @@ class _Reader(lark.Transformer):
             self.fail(f"{name} takes {len(axes) - 2} to {len(axes)} indices, not {len(words)}")
         index = [self.index(axis, word) for axis, word in zip(axes, words, strict=False)]
         shape = tuple(self.sizes[axis] for axis in axes[len(words) :])
+        numbers: np.ndarray
         match name, len(shape), " ".join(values[:2]).lower():
             case "T" | "O", 1 | 2, "uniform":
                 numbers = np.array(1 / shape[-1])

@@ -55,7 +55,7 @@ def events(round_: Round, cycles: int, chunks: int) -> Events:
         return Recent(held, token.phase[:, end - 1])
 
     before, after = register(time), register(time + 1)
-    fresh = (time > time[-1] - round_.fresh[:, None] * chunks) & ~token.reset[:, time]
+    fresh = ~token.reset[:, time] & (time > time[-1] - round_.fresh[:, None] * chunks)
     return Events(before, after, window.outcome[:, time], window.output_weight[:, time], fresh)
 
 

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from annotated_types import Ge, Gt, Le
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from planjax.models.counts import table
 from planjax.models.counts.counting import Counting, Events, Recent, in_turn
@@ -107,7 +107,7 @@ class CTW(Counting):
         )
         nodes = trees.nodes.at[depth, level, row].get(mode="fill", fill_value=0)
 
-        def rise(forked: Array, at: tuple[Array, Array]) -> tuple[Array, Array]:
+        def rise(forked: Array, at: tuple[ArrayLike, Array]) -> tuple[Array, Array]:
             weighted, own = self._weigh(forked, at[1])
             evidence = jnp.log(jnp.where(one, own[1] / forked[1], own[0] / forked[0]))
             return jnp.where(at[0] == self.depth, own, weighted), evidence

@@ -97,8 +97,8 @@ class Bits(Distribution):
 
     def log_probability(self, outputs: Outputs, keep: Array, last: Numbers, now: Numbers) -> Array:
         signed = self._logits(outputs, keep, last) * _signs(self._bits(now))
-        if self.part.size != 1 << self.part.width:
-            free = (self._codes(now) & -2 * self._worths) + self._worths < self.part.size
+        if (size := self.part.size) and size != 1 << self.part.width:
+            free = (self._codes(now) & -2 * self._worths) + self._worths < size
             signed = jnp.where(free, signed, jnp.inf)
         return _summed(_log_sigmoid(signed))
 
