@@ -76,6 +76,7 @@ class Fork:
         return state, Step(action[None], jnp.float32(1), action == 0, action == 1)
 
 
+@pytest.mark.slow
 def test_truncation_bootstraps_from_the_true_last_observation_and_termination_does_not():
     env = Fork()
     model = Transformer(env.spec.layout(), width=16, layers=1, context=1)
@@ -148,6 +149,7 @@ class Unlucky(Markov):
         return super().learn(params, None, round_)[0] + spoil, doomed, spoil
 
 
+@pytest.mark.slow
 def test_a_diverged_seed_is_frozen_and_the_others_do_not_notice():
     env = envs.maze_1d()
     agent = Agent.create(env.spec, Unlucky(env.spec.layout()), training=Training(cycles=640))
@@ -196,7 +198,8 @@ def test_the_library_refuses_what_the_command_line_would(options, message):
         Agent.create(envs.tiger().spec, **options)
 
 
-@pytest.mark.parametrize("updates", [0.3, slow(0.05)])
+@pytest.mark.slow
+@pytest.mark.parametrize("updates", [0.3, 0.05])
 def test_loops_of_known_length_train_alike(updates):
     """As on an accelerator. The stretch ends within a round, and the replay has come round."""
     env = stay_or_leave(1.0)

@@ -9,7 +9,7 @@ import planjax
 from planjax import Agent, Evaluation, Search, Training, Transformer, control, envs
 from planjax.learning.replay import Replay, ReplayBuffer
 from planjax.training import rollouts
-from tests.commands import ONE_LANE
+from tests.commands import ONE_LANE, slow
 
 
 @pytest.mark.slow

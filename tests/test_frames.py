@@ -195,7 +195,8 @@ class Doors:
         return state, shown._replace(reward=reward, truncated=action == 0)
 
 
-@pytest.mark.parametrize("network", [slow(Transformer), GRU])
+@pytest.mark.slow
+@pytest.mark.parametrize("network", [Transformer, GRU])
 def test_a_mask_is_obeyed_when_acting_and_exploring(network):
     env = Doors()
     model = network(env.spec.layout(), width=16, context=2)

@@ -79,6 +79,7 @@ def test_a_job_of_a_grid_resumes_alone_or_in_another_batch(planjax, monkeypatch)
         assert_same(run, folders("whole", "search.risk")[risk])
 
 
+@pytest.mark.slow
 def test_a_job_that_fails_in_a_batch_fails_alone(planjax, monkeypatch):
     save = checkpoints.Group.save_weights
 

@@ -28,7 +28,7 @@ SMALL = "model.width=16 model.context=2"
         slow(f"model=gru {SMALL}"),
         "model=oracle",
         "model=markov model.order=0",
-        "model=mixture model.members=[{name:ctw,depth:12},{name:purr_puss,rows:64,span:4}]",
+        slow("model=mixture model.members=[{name:ctw,depth:12},{name:purr_puss,rows:64,span:4}]"),
     ],
     ids=lambda settings: settings.split()[0],
 )

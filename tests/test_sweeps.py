@@ -203,6 +203,7 @@ def test_a_job_returns_its_score(planjax):
     assert launch.run([*COUNTS, "out=run"]) == summary("run")[0]["eval_reward"]
 
 
+@pytest.mark.slow
 def test_traced_numbers_compile_nothing(planjax, tmp_path):
     planjax("run", *NETWORK, "out=first")
     jax.clear_caches()
