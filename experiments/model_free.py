@@ -10,6 +10,7 @@ compiling, with no cache and with our quicker options. `tuning.py` says how they
 import argparse
 import dataclasses
 import functools
+import itertools
 import os
 import time
 from collections.abc import Callable, Iterator
@@ -38,9 +39,12 @@ def _features(part: Part, numbers: jax.Array) -> jax.Array:
     numbers = numbers.reshape(-1, *part.shape)
     if part.kind != "symbol":
         return (numbers - np.array(part.centre)) / np.array(part.spread)
-    if part.size == 2:
-        return numbers - part.first
-    return jax.nn.one_hot(numbers - part.first, part.size).reshape(*numbers.shape[:-1], -1)
+    codes = jnp.int32(numbers - part.first)
+    if part.size > 2 and codes.ndim == 2:
+        return jax.nn.one_hot(codes, part.size).reshape(len(codes), -1)
+    # As planjax reads a grid. MiniGrid's declares 256 symbols, and uses a dozen.
+    bits = codes[..., None] >> np.arange((part.size - 1).bit_length()) & 1
+    return jnp.float32(bits).reshape(*codes.shape[:-1], -1)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -161,7 +165,7 @@ def pqn(env: VectorEnv, settings: Settings) -> tuple[Any, list[Any]]:
     ]
 
 
-def mean_return(lanes: Lanes, policy: Any, state: Any, key: jax.Array) -> jax.Array:
+def mean_return(lanes: Lanes, state: Any, policy: Any, key: jax.Array) -> jax.Array:
     """Over each lane's first episode."""
 
     def step(carry: Any) -> Any:
@@ -189,8 +193,10 @@ def train(make: Any, env: World, settings: Settings, seed: int) -> Iterator[Poin
 
     @jax.jit
     def score(state: Any) -> jax.Array:
-        key = jax.random.PRNGKey(seed + 1000)
-        return jnp.array([mean_return(learner.env, each, state, key) for each in policies]).max()
+        # On the host a key names its worlds, so policies that shared one would take turns in them.
+        keys = (jax.random.PRNGKey(seed + 1000 * place) for place in itertools.count(1))
+        play = functools.partial(mean_return, learner.env, state)
+        return jnp.array(list(map(play, policies, keys, strict=False))).max()
 
     iterate, seconds, done = program(iterate).lower(state, 1).compile(), 0.0, 0
     while True:
