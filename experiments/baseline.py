@@ -20,6 +20,7 @@ from planjax.runs.config import RunConfig
 
 MORE_CYCLES = {"pacman": 10}
 TUNING_CYCLES, TUNING_STEPS = 60_000, 100  # at most, of training and of evaluation
+SHORT_CYCLES = 2_500
 EVAL_LANES, EVAL_STEPS, WARM_UP = 256, 400, 32
 
 
@@ -97,7 +98,8 @@ def _add_task(folder: Path, rival: Rival, config: RunConfig) -> None:
         size = {"cycles": min(cycles, TUNING_CYCLES), "eval_steps": TUNING_STEPS}
         return -statistics.mean(run(settings, seed=seed, **size)["score"] for seed in stage.seeds)
 
-    settings = tuning.tuned(rival.choices, cost)
+    stages = tuning.THOROUGH if cycles <= SHORT_CYCLES else tuning.STAGES
+    settings = tuning.tuned(rival.choices, cost, stages)
     rows = [
         {"cycles": cycles, "seed": seed}
         | run(settings, cycles=cycles, seed=seed, eval_steps=EVAL_STEPS)

@@ -30,6 +30,10 @@ STAGES = (
     Stage(16, range(FIRST_SEED, FIRST_SEED + 1), last=False),
     Stage(4, range(FIRST_SEED, FIRST_SEED + 3), last=True),
 )
+THOROUGH = (  # for short runs, which are cheap, and whose seeds differ by more than their settings
+    Stage(32, range(FIRST_SEED, FIRST_SEED + 2), last=False),
+    Stage(6, range(FIRST_SEED, FIRST_SEED + 8), last=True),
+)
 
 
 def candidates(choices: Choices, count: int) -> list[Settings]:
@@ -39,10 +43,12 @@ def candidates(choices: Choices, count: int) -> list[Settings]:
     return [dict(zip(choices, one, strict=True)) for one in (usual, *(others[i] for i in drawn))]
 
 
-def tuned(choices: Choices, cost: Callable[[Settings, Stage], Any]) -> Settings:
+def tuned(
+    choices: Choices, cost: Callable[[Settings, Stage], Any], stages: Sequence[Stage] = STAGES
+) -> Settings:
     """The settings of least cost. `cost` is asked some questions twice, so it should remember."""
-    left = candidates(choices, STAGES[0].candidates)
-    for stage in STAGES:
+    left = candidates(choices, stages[0].candidates)
+    for stage in stages:
         left = sorted(left[: stage.candidates], key=lambda settings: cost(settings, stage))
 
     def moved(steps: int) -> Settings:

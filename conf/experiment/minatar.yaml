@@ -16,7 +16,7 @@ log:
 evaluations: ["search.nodes=0,1 checkpoint=all"]
 
 cases:
-  asterix: {env.id: Asterix-MinAtar}
+  asterix: {env.id: Asterix-MinAtar, discount: 0.97}
   breakout: {env.id: Breakout-MinAtar}
   freeway: {env.id: Freeway-MinAtar}
   space_invaders: {env.id: SpaceInvaders-MinAtar}
