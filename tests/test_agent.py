@@ -129,11 +129,12 @@ def test_the_default_agent_learns_the_cheese_maze_and_prediction_follows_it():
 def test_counts_learn_rock_paper_scissors():
     env = envs.biased_rps()
     agent = Agent.create(env.spec, Markov(env.spec.layout(), order=1), training=Training(2003))
-    trained = planjax.train(env, agent, evaluation=Evaluation(20_000, 16))
-    assert trained.seeds[0]["eval_reward"] > 0.15  # random play earns 0, and the best 0.25
+    trained = planjax.train(env, agent, seeds=range(5), evaluation=Evaluation(5000, 16))
+    # Random play earns 0, and the best 0.25. One seed in ten or so is still under 0.15.
+    assert np.median([seed["eval_reward"] for seed in trained.seeds]) > 0.15
     assert trained.seeds[0]["cycles"] == 2000
     # Each cycle of experience is counted once, at each of its four input bits.
-    assert trained.weights.params[..., 4:].sum() == 4 * 2000
+    assert trained.weights.params[..., 4:].sum() == 5 * 4 * 2000
 
 
 class Unlucky(Markov):
