@@ -179,7 +179,7 @@ def test_a_baseline_is_tuned_on_seeds_of_its_own_and_resumes(run):
 
     for _ in range(2):
         baseline.add_references(run.parent, baseline.Rival("toy", {"learning_rate": (1, 3)}, score))
-    assert sorted(calls) == sorted([*itertools.product((1, 3, 9), (100, 101, 102)), (3, 0)])
+    assert sorted(calls) == sorted([*itertools.product((1, 3, 9), range(100, 108)), (3, 0)])
     (row,) = pd.read_csv(run.parent / store.REFERENCES).drop(columns="seconds").to_dict("records")
     assert row == {"label": "toy", "env": "maze_1d", "cycles": 64, "seed": 0, "score": 0}
 
