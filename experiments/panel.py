@@ -61,7 +61,9 @@ TASKS = {
         _gymnax("MemoryChain-bsuite", 200_000, "env.options={memory_length:60} model.context=64"),
         0.25,
     ),
-    "scratch": Task("env=relay control=scratch model.context=1 model.summary=0", 0.95),
+    "scratch": Task(
+        "env=relay control=scratch model.context=1 model.summary=0 train.cycles=30000", 0.95
+    ),
     "repeat": Task(_popgym("RepeatPreviousMedium", 40_000, 40), 0.95),
     "autoencode": Task(_popgym("AutoencodeEasy", 40_000, 104), 0.6),
     "count": Task(_popgym("CountRecallEasy", 100_000, 52), 0.6),

@@ -24,10 +24,10 @@ def test_attention_is_bought_when_it_is_worth_its_price_and_only_then():
         seeds = planjax.train(env, agent, seeds=range(3), evaluation=Evaluation(4000, 16)).seeds
         return sorted(seeds, key=lambda seed: seed["eval_reward"])[1]
 
-    cheap, dear = result(0.05), result(0.5)  # opening costs 0.2 and 2, and an answer earns 1
+    cheap, dear = result(0.05), result(0.5)  # six more keys cost 0.3 and 3; an answer earns 1
     assert cheap["eval_reward"] == pytest.approx(0.2, abs=0.02)
     assert cheap["control_on"] == pytest.approx(0.2, abs=0.03)
-    assert cheap["price"] == pytest.approx(0.2 * cheap["control_on"])
+    assert cheap["price"] == pytest.approx(0.3 * cheap["control_on"])
     assert dear["control_on"] == 0
     assert dear["eval_reward"] == pytest.approx(0, abs=0.03)
 

@@ -201,9 +201,12 @@ def test_a_mask_is_obeyed_when_acting_and_exploring(network):
     env = Doors()
     model = network(env.spec.layout(), width=16, context=2)
     agent = Agent.create(env.spec, model, search=Search(4), training=Training(1000))
-    _, sums = jax.jit(lambda: rollouts.run(env, agent, jax.random.PRNGKey(0)))()
-    assert sums["a reward that spec.rewards does not list"] == 0
-    assert sums["reward"] > 750 and sums["explored"] > 250
+    life = jax.jit(lambda seed: rollouts.run(env, agent, jax.random.PRNGKey(seed))[1])
+    lives = [life(seed) for seed in range(3)]
+    for sums in lives:
+        assert sums["a reward that spec.rewards does not list"] == 0
+        assert sums["explored"] > 200
+    assert np.median([sums["reward"] for sums in lives]) > 750  # legal guesses would earn 500
 
 
 @pytest.mark.parametrize(

@@ -205,7 +205,7 @@ def test_a_job_returns_its_score(planjax):
 
 @pytest.mark.slow
 def test_traced_numbers_compile_nothing(planjax, tmp_path):
-    planjax("run", *NETWORK, "out=first")
+    planjax("run", *NETWORK, "model.learning_rate=0.02", "out=first")  # null is another program
     jax.clear_caches()
     events = []
     jax.monitoring.register_event_listener(lambda event, **_: events.append(Path(event).name))

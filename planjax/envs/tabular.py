@@ -60,7 +60,12 @@ def _draw(
     odds = jnp.take(branches.probability, first + offsets, mode="clip")
     odds = jnp.where(offsets < jnp.asarray(sizes)[group], odds, 0.0)
     index = first + jax.random.choice(key, len(offsets), p=odds)
-    return jax.tree.map(lambda column: jnp.asarray(column)[index], (branches.target, branches.step))
+
+    def drawn(column: np.ndarray) -> Array:
+        # On several devices, jaxlib 0.11's compiler crashes on a constant that has no elements.
+        return jnp.asarray(column)[index] if column.size else jnp.zeros(0, column.dtype)
+
+    return jax.tree.map(drawn, (branches.target, branches.step))
 
 
 class Tabular:
