@@ -2,6 +2,7 @@
 
     pip install rejax==0.1.3
     python experiments/model_free.py runs/standard
+    python experiments/model_free.py runs/minatar --together --seconds 120
 
 They step the same environments through the same adapters, on one core. Their times include
 compiling, with no cache and with our quicker options. `tuning.py` says how they are tuned.
@@ -181,7 +182,7 @@ def mean_return(lanes: Lanes, state: Any, policy: Any, key: jax.Array) -> jax.Ar
     return jax.lax.while_loop(lambda c: (c[0] < _LONGEST) & ~c[4].all(), step, carry)[3].mean()
 
 
-def train(make: Any, env: World, settings: Settings, seed: int) -> Iterator[Point]:
+def train(make: Any, env: World, settings: Settings, seed: int, unscored: float) -> Iterator[Point]:
     started = time.perf_counter()
     learner, policies = make(vectorised(env), settings)
     state = program(learner.init_state)(jax.random.PRNGKey(seed))
@@ -203,7 +204,8 @@ def train(make: Any, env: World, settings: Settings, seed: int) -> Iterator[Poin
         count = race.grown(done) - done
         state, done = jax.block_until_ready(iterate(state, count)), done + count
         seconds += time.perf_counter() - started
-        yield Point(done * learner.iteration_size, seconds, float(score(state)))
+        if seconds >= unscored:
+            yield Point(done * learner.iteration_size, seconds, float(score(state)))
         started = time.perf_counter()
 
 
@@ -238,10 +240,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path, help="a sweep, such as that of experiment=standard")
     parser.add_argument("--seconds", type=float, default=60, help="the most for a trial of tuning")
+    parser.add_argument("--together", action="store_true", help="tune one setting for all tasks")
     options = parser.parse_args()
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     jax.config.update("jax_enable_compilation_cache", False)
-    curves = race.run(options.folder, RIVALS, seconds=options.seconds)
+    curves = race.run(options.folder, RIVALS, seconds=options.seconds, together=options.together)
     for x in ("cycles", "seconds"):
         race.draw(curves, x, options.folder / f"race_{x}.png")
     print(race.times(curves).round(1))

@@ -1,7 +1,7 @@
 """How long do planjax and model-free learners take to reach a mark, compiling included?
 
-planjax runs as the sweep has it. Each rival is tuned for each task on that time, by `tuning.py`,
-and then runs on the sweep's own seeds. The curves are stored and drawn in the sweep's folder.
+planjax runs as the sweep has it. Each rival is tuned on that time, by `tuning.py`, and then runs on
+the sweep's own seeds. The curves are stored and drawn in the sweep's folder.
 """
 
 import functools
@@ -53,7 +53,8 @@ class Point(NamedTuple):
 class Rival(NamedTuple):
     label: str
     choices: tuning.Choices
-    train: Callable[[World, Settings, int], Iterator[Point]]  # for as long as it is asked
+    # Given a seed and the first seconds that need no score, it goes on for as long as it is asked.
+    train: Callable[[World, Settings, int, float], Iterator[Point]]
 
 
 def grown(done: int) -> int:
@@ -61,7 +62,7 @@ def grown(done: int) -> int:
     return max(round(done * _GROWTH), done + 1)
 
 
-def ours(config: RunConfig, env: World, _: Settings, seed: int) -> Iterator[Point]:
+def ours(config: RunConfig, env: World, _: Settings, seed: int, __: float = 0) -> Iterator[Point]:
     agent = schema.build(config).agent
     training, scoring = agent.training, Evaluation(cycles=EPISODES, lanes=EPISODES)
     jax.clear_caches()
@@ -92,62 +93,82 @@ def seconds_to(mark: float, curve: Sequence[Point]) -> float:
     return next((point.seconds for point in curve if point.score >= mark), math.inf)
 
 
-def standing(curves: Sequence[Sequence[Point]], mark: float) -> tuple[float, float]:
-    """Lower is better: the median time to the mark, and then how far short the curves end."""
-    seconds = statistics.median(seconds_to(mark, curve) for curve in curves)
-    return seconds, statistics.mean(mark - curve[-1].score for curve in curves)
+def standing(curves: Sequence[tuple[float, Sequence[Point]]]) -> tuple[float, float]:
+    """Lower is better: the median time of curves to their marks, then how far short they end."""
+    seconds = statistics.median(seconds_to(mark, curve) for mark, curve in curves)
+    short = statistics.mean((mark - curve[-1].score) / abs(mark) for mark, curve in curves)
+    return seconds, short
 
 
-class Race(NamedTuple):
-    """One rival on one task."""
+class Track(NamedTuple):
+    """A task, and the folder that keeps its trials."""
 
-    rival: Rival
-    env: World
     task: str
-    seconds: float
+    config: RunConfig
+    env: World
     folder: Path
 
-    def curve(self, settings: Settings, seed: int, share: float = 1.0) -> list[Point]:
-        seconds = share * self.seconds
-        trial = {"label": self.rival.label, "env": self.task, "seed": seed}
+    def curve(
+        self, rival: Rival, settings: Settings, seed: int, *, seconds: float, unscored: float = 0
+    ) -> list[Point]:
+        trial = {"label": rival.label, "env": self.task, "seed": seed}
         trial |= {"seconds": seconds, "settings": settings}
 
         def measure() -> list[Point]:
-            points = self.rival.train(self.env, settings, seed)
+            points = rival.train(self.env, settings, seed, unscored)
             return until(points, mark=MARKS[self.task], seconds=seconds)
 
         return [Point(*point) for point in tuning.remembered(self.folder, trial, measure)]
 
-    def cost(self, settings: Settings, stage: tuning.Stage) -> tuple[float, float]:
-        share = 1.0 if stage.last else _FIRST_SHARE
-        curves = [self.curve(settings, seed, share) for seed in stage.seeds]
-        return standing(curves, MARKS[self.task])
+
+def tuned(rival: Rival, tracks: Sequence[Track], seconds: float) -> Settings:
+    """One setting for all the tracks. Several stand in for seeds, and are scored only late."""
+    several = len(tracks) > 1
+
+    def cost(settings: Settings, stage: tuning.Stage) -> tuple[float, float]:
+        limit = seconds * (1.0 if stage.last else _FIRST_SHARE)
+        clock = {"seconds": limit, "unscored": several * limit / 2}
+        trials = itertools.product(tracks, stage.seeds[:1] if several else stage.seeds)
+        return standing(
+            [(MARKS[on.task], on.curve(rival, settings, seed, **clock)) for on, seed in trials]
+        )
+
+    return tuning.tuned(rival.choices, cost)
 
 
 def _curves(
-    folder: Path, config: RunConfig, task: str, rivals: Sequence[Rival], seconds: float
+    track: Track, entrants: Sequence[tuple[Rival, Settings]], seconds: float
 ) -> Iterator[tuple[str, int, list[Point]]]:
+    config = track.config
     seeds = range(config.seed, config.seed + min(config.seeds, _SEEDS))
-    race = functools.partial(Race, env=schema.build_env(config), task=task, folder=folder)
-    own = race(Rival("planjax", {}, functools.partial(ours, config)), seconds=math.inf)
-    curves = [own.curve({}, seed) for seed in seeds]
-    yield from zip(itertools.repeat(own.rival.label), seeds, curves)
+    own = Rival("planjax", {}, functools.partial(ours, config))
+    curves = [track.curve(own, {}, seed, seconds=math.inf) for seed in seeds]
+    yield from zip(itertools.repeat(own.label), seeds, curves)
     # Our mark is half a rival's time, so it may run for twice ours.
     longest = max(seconds, 2 * statistics.median(curve[-1].seconds for curve in curves))
-    for rival in rivals:
-        settings = tuning.tuned(rival.choices, race(rival, seconds=seconds).cost)
-        for seed in seeds:
-            yield rival.label, seed, race(rival, seconds=longest).curve(settings, seed)
+    for (rival, settings), seed in itertools.product(entrants, seeds):
+        yield rival.label, seed, track.curve(rival, settings, seed, seconds=longest)
 
 
-def run(folder: Path, rivals: Sequence[Rival], *, seconds: float) -> pd.DataFrame:
-    """Race on each of a sweep's tasks that has a mark. `seconds` bounds a trial of tuning."""
-    rows = []
+def tracks(folder: Path) -> Iterator[Track]:
+    """Each of a sweep's tasks that has a mark."""
     for config in (schema.resolve(run.config()) for run in store.require_runs(folder)):
         if (task := config.env.settings.get("id", config.env.name)) in MARKS:
-            for label, seed, curve in _curves(folder, config, task, rivals, seconds):
-                rows += [{"env": task, "label": label, "seed": seed} | p._asdict() for p in curve]
-            store.write_text(folder / CURVES, pd.DataFrame(rows).to_csv(index=False))
+            yield Track(task, config, schema.build_env(config), folder)
+
+
+def run(
+    folder: Path, rivals: Sequence[Rival], *, seconds: float, together: bool = False
+) -> pd.DataFrame:
+    """Race on a sweep's tracks. `seconds` bounds a trial of tuning, for each or `together`."""
+    rows, every = [], list(tracks(folder))
+    for track in every:
+        tuned_on = every if together else [track]
+        entrants = [(rival, tuned(rival, tuned_on, seconds)) for rival in rivals]
+        for label, seed, curve in _curves(track, entrants, seconds):
+            about = {"env": track.task, "label": label, "seed": seed}
+            rows += [about | point._asdict() for point in curve]
+        store.write_text(folder / CURVES, pd.DataFrame(rows).to_csv(index=False))
     return pd.DataFrame(rows)
 
 

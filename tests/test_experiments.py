@@ -188,7 +188,7 @@ def test_a_rival_is_tuned_for_time_to_the_mark_on_seeds_of_its_own_and_resumes(r
     """A rate of 1 gains a point of score each second. The fastest stall short of the mark."""
     seeds = []
 
-    def train(env, settings, seed):
+    def train(env, settings, seed, unscored):
         seeds.append(seed)
         rate = settings["learning_rate"]
         for second in itertools.count(1):
@@ -202,6 +202,22 @@ def test_a_rival_is_tuned_for_time_to_the_mark_on_seeds_of_its_own_and_resumes(r
         assert race.times(curves).to_dict("records") == [{"planjax": np.inf, "toy": 5}]
     assert seeds == [100] * 5 + [100, 101, 102] * (4 + 2) + [0]
     assert pd.read_csv(run.parent / race.CURVES)["score"].tolist() == [0, 4, 8, 12, 16, 20]
+
+
+def test_tasks_that_are_tuned_together_count_by_the_share_of_each_mark(tmp_path, monkeypatch):
+    """A rate of 1 loses 50 of 1,000, and any other 5 of 10."""
+    trials = set()
+
+    def train(env, settings, seed, unscored):
+        trials.add((seed, unscored))
+        scores = {"large": 950, "small": 9} if settings["learning_rate"] == 1 else {}
+        yield race.Point(1, 99, scores.get(env, {"large": 999, "small": 5}[env]))
+
+    monkeypatch.setattr(race, "MARKS", {"large": 1000, "small": 10})
+    tracks = [race.Track(name, None, name, tmp_path) for name in race.MARKS]
+    rival = race.Rival("toy", {"learning_rate": (2, 1)}, train)
+    assert race.tuned(rival, tracks, seconds=8) == {"learning_rate": 1}
+    assert trials == {(100, 1), (100, 4)}
 
 
 @pytest.mark.slow
