@@ -38,6 +38,22 @@ def test_the_spread_of_values_ignores_what_they_share():
     assert after == pytest.approx(before)
 
 
+@pytest.mark.parametrize(
+    ("symbolic", "updates", "spread", "unit"),
+    [
+        (True, 0, 0, 2),
+        (True, 5000, 0.01, 2),
+        (True, 10_000, 0.01, 2 / 16),
+        (True, 10**6, 0, 0.04),
+        (True, 10**6, 1, 3),
+        (False, 10**6, 0.01, 2),
+    ],
+)
+def test_faint_values_get_a_small_unit_once_symbols_are_learned(symbolic, updates, spread, unit):
+    layout, stats = SimpleNamespace(symbolic=symbolic), ValueStats(0.0, spread, 0.0)
+    assert stats.unit(layout, 2.0, jnp.int32(updates)) == pytest.approx(unit)
+
+
 @pytest.mark.parametrize(("rewards", "bounds"), [((1, 2), (0, 20)), ((-3, 1), (-30, 10))])
 def test_values_are_bounded_by_what_rewards_could_add_up_to(rewards, bounds):
     objective = Objective({"reward": np.float32(rewards)}, discount=0.9)

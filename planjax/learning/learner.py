@@ -137,7 +137,7 @@ class Learner(struct.PyTreeNode):
         layout, stats, (last, carry) = network.layout, state.stats, state.walk
         window, cursor, goes_on = round_.experience.walk(key, last, *network.window)
         carry = arrays.where(goes_on, carry, network.blank_carry(len(goes_on)))
-        unit = stats.unit(round_)
+        unit = stats.unit(layout, round_.utility_scale, state.updates)
         params = network.fold(variables, offset=stats.mean, unit=unit)
         fear = Overfitting.of(layout, round_, state.fit)
         reach = self._reach(window, fear, jax.random.fold_in(key, 1))
@@ -237,9 +237,8 @@ class Learner(struct.PyTreeNode):
         loss = jnp.where(jnp.isfinite(state.variables).all(), sum(state.losses.values()), jnp.nan)
         state = state._replace(variables=unravel(state.variables))
         stats = state.stats
-        latest = network.fold(
-            state.variables, offset=stats.mean, unit=stats.unit(round_), error=stats.error
-        )
+        unit = stats.unit(network.layout, round_.utility_scale, state.updates)
+        latest = network.fold(state.variables, offset=stats.mean, unit=unit, error=stats.error)
         params = optimiser.average(
             params, latest, decay=self.averaging, updates=state.updates, latest=round_.updates
         )

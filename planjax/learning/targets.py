@@ -4,13 +4,14 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, ArrayLike, Bool, Float
 
 from planjax.models.protocol import Prediction, Round, Window
 from planjax.stream import Layout
 
 # How much of the way each update moves the mean and the spread, and how many spreads make a unit.
 _CENTRING, _SPREADING, _SPREADS = 0.25, 0.01, 3.0
+_FAINT_FROM, _FAINTEST = 5000, 0.02  # updates, and a share of the largest utility
 
 
 class ValueStats(NamedTuple):
@@ -20,9 +21,16 @@ class ValueStats(NamedTuple):
     spread: Float[Array, ""]
     error: Float[Array, ""]  # the root mean square, against their targets
 
-    def unit(self, round_: Round) -> Float[Array, ""]:
-        """The utility in which the value head's outputs are measured."""
-        return jnp.maximum(round_.utility_scale, _SPREADS * self.spread)
+    def unit(self, layout: Layout, scale: ArrayLike, updates: ArrayLike) -> Float[Array, ""]:
+        """The utility in which the value head's outputs are measured. `scale` bounds a cycle's.
+
+        Rare rewards make values that differ by little. In a large unit they need tiny weights,
+        whose gradient a frame's drowns, so the features never learn what leads to a reward. A small
+        unit must wait until frames and rewards can be predicted, or it keeps that from happening.
+        """
+        if layout.symbolic:
+            scale *= jnp.clip(jnp.divide(_FAINT_FROM, updates) ** 4, _FAINTEST, 1)
+        return jnp.maximum(scale, _SPREADS * self.spread)
 
     def toward(self, *, bias: Array, spread: Array, error: Array) -> "ValueStats":
         return ValueStats(

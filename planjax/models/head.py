@@ -67,6 +67,6 @@ class Head(nn.Module):
         shared = self.param("shared", nn.initializers.zeros, (2, self.width, features.shape[-1]))
         own = self.param("own", nn.initializers.zeros, (2, self.width, self.layout.outcomes))
         own *= jnp.array([1, 0.25])[:, None, None]
-        symbols = self.layout.frame is not None and not self.layout.frame.has_reals
-        gain = jnp.array([1, _SYMBOLS_VALUE_GAIN if symbols else _VALUE_GAIN])[:, None, None]
+        of_values = _SYMBOLS_VALUE_GAIN if self.layout.symbolic else _VALUE_GAIN
+        gain = jnp.array([1, of_values])[:, None, None]
         return gain * (jnp.einsum("kwf,kof->kwo", shared, features) + own)

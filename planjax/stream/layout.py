@@ -207,6 +207,11 @@ class Layout:
     def masked(self) -> bool:
         return self.frame is not None and self.frame.masked
 
+    @property
+    def symbolic(self) -> bool:
+        """Whether it has a frame with no real numbers."""
+        return self.frame is not None and not self.frame.has_reals
+
     def pack(self, frame: Any) -> Any:
         """Frames as replay stores them, or None if the layout has none."""
         return self.frame and self.frame.pack(frame)
