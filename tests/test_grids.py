@@ -15,7 +15,7 @@ from planjax.runs.composer import Composer
 from planjax.runs.store import Run
 from planjax.training import batch, cores, packing
 from planjax.training.packing import Member
-from tests.commands import COUNTS, NETWORK, slow, summary, untimed_metrics
+from tests.commands import COUNTS, NETWORK, summary, untimed_metrics
 from tests.test_resume import OFTEN, assert_same
 
 RATES = "model.learning_rate=0.001,0.03"
@@ -43,6 +43,7 @@ def interrupt_after(monkeypatch, saves):
 
 
 @pytest.mark.skipif("jax.default_backend() != 'cpu'")
+@pytest.mark.slow
 def test_a_grid_is_one_batch_and_each_job_ends_as_it_would_alone(planjax, monkeypatch):
     printed = planjax("run", "-m", *NETWORK, RATES, "out=grid", "log.tensorboard=true").err
     assert printed.count("compiling") == 1
@@ -162,7 +163,7 @@ def test_xla_does_not_queue_one_threads_program_behind_anothers():
     assert not long.is_ready()
 
 
-@pytest.mark.parametrize("start", ["history.file=first", slow("init=first")])
+@pytest.mark.parametrize("start", ["history.file=first", "init=first"])
 @pytest.mark.slow
 def test_a_grid_starts_from_another_run_as_its_jobs_would_alone(planjax, start):
     planjax("run", *COUNTS, "out=first")

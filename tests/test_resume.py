@@ -68,6 +68,7 @@ def test_a_failed_write_leaves_the_last_checkpoint_usable(planjax, monkeypatch):
     assert_same("full", "whole")
 
 
+@pytest.mark.slow
 def test_eleven_seeds_resume_on_eight_devices(planjax, monkeypatch, tmp_path):
     planjax("run", *COUNTS, "seeds=11", "out=one")
     save = checkpoints.Group.save_state

@@ -231,6 +231,7 @@ def test_eval_refuses_a_value_head_that_was_never_trained(planjax):
     assert "never trained" in planjax("eval", "run", "evaluator=value", status=1).err
 
 
+@pytest.mark.slow
 def test_a_diverged_run_is_marked(planjax):
     assert "diverged at" in planjax("run", *NETWORK, "model.learning_rate=1e30", "out=run").err
     assert summary("run")[0]["diverged"]

@@ -16,7 +16,7 @@ from planjax import load_sweep
 from planjax.runs import job, launch, machine, submitted
 from planjax.runs.train import Trainer
 from planjax.training import cores
-from tests.commands import COMMAND, COUNTS, NETWORK, slow, spawn, summary
+from tests.commands import COMMAND, COUNTS, NETWORK, spawn, summary
 
 GRID = """# @package _global_
 evaluations: ["search.risk=-1,1"]
@@ -69,9 +69,9 @@ def test_a_stored_experiment_sweeps_without_m_and_runs_its_evaluations(planjax):
     assert len(runs("runs/grid")) == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
-    "launcher",
-    ["hydra/launcher=joblib hydra.launcher.n_jobs=2", slow("hydra/launcher=submitit_local")],
+    "launcher", ["hydra/launcher=joblib hydra.launcher.n_jobs=2", "hydra/launcher=submitit_local"]
 )
 def test_a_real_sweep_on_each_launcher(planjax, launcher, tmp_path):
     planjax("run", "-m", *COUNTS, "discount=0.5,0.9", "out=here")
