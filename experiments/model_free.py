@@ -240,7 +240,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path, help="a sweep, such as that of experiment=standard")
     parser.add_argument("--seconds", type=float, default=60, help="the most for a trial of tuning")
-    parser.add_argument("--together", action="store_true", help="tune one setting for all tasks")
+    parser.add_argument("--together", action="store_true", help="sift settings on all the tasks")
     options = parser.parse_args()
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     jax.config.update("jax_enable_compilation_cache", False)

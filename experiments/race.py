@@ -121,11 +121,16 @@ class Track(NamedTuple):
         return [Point(*point) for point in tuning.remembered(self.folder, trial, measure)]
 
 
-def tuned(rival: Rival, tracks: Sequence[Track], seconds: float) -> Settings:
-    """One setting for all the tracks. Several stand in for seeds, and are scored only late."""
-    several = len(tracks) > 1
+def tuned(rival: Rival, track: Track, among: Sequence[Track], seconds: float) -> Settings:
+    """The finalist that does best on a track, of those that are found `among` some tracks.
 
-    def cost(settings: Settings, stage: tuning.Stage) -> tuple[float, float]:
+    Several tracks stand in for seeds, and are scored only late.
+    """
+    several, finalists = len(among) > 1, []
+
+    def cost(
+        settings: Settings, stage: tuning.Stage, tracks: Sequence[Track] = among
+    ) -> tuple[float, float]:
         limit = seconds * (1.0 if stage.last else _FIRST_SHARE)
         clock = {"seconds": limit, "unscored": several * limit / 2}
         trials = itertools.product(tracks, stage.seeds[:1] if several else stage.seeds)
@@ -133,7 +138,13 @@ def tuned(rival: Rival, tracks: Sequence[Track], seconds: float) -> Settings:
             [(MARKS[on.task], on.curve(rival, settings, seed, **clock)) for on, seed in trials]
         )
 
-    return tuning.tuned(rival.choices, cost)
+    def noted(settings: Settings, stage: tuning.Stage) -> tuple[float, float]:
+        if stage.last:
+            finalists.append(settings)
+        return cost(settings, stage)
+
+    winner = tuning.tuned(rival.choices, noted)
+    return min(winner, *finalists, key=lambda one: cost(one, tuning.STAGES[-1], [track]))
 
 
 def _curves(
@@ -163,8 +174,8 @@ def run(
     """Race on a sweep's tracks. `seconds` bounds a trial of tuning, for each or `together`."""
     rows, every = [], list(tracks(folder))
     for track in every:
-        tuned_on = every if together else [track]
-        entrants = [(rival, tuned(rival, tuned_on, seconds)) for rival in rivals]
+        among = every if together else [track]
+        entrants = [(rival, tuned(rival, track, among, seconds)) for rival in rivals]
         for label, seed, curve in _curves(track, entrants, seconds):
             about = {"env": track.task, "label": label, "seed": seed}
             rows += [about | point._asdict() for point in curve]

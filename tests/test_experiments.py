@@ -204,19 +204,22 @@ def test_a_rival_is_tuned_for_time_to_the_mark_on_seeds_of_its_own_and_resumes(r
     assert pd.read_csv(run.parent / race.CURVES)["score"].tolist() == [0, 4, 8, 12, 16, 20]
 
 
-def test_tasks_that_are_tuned_together_count_by_the_share_of_each_mark(tmp_path, monkeypatch):
-    """A rate of 1 loses 50 of 1,000, and any other 5 of 10."""
-    trials = set()
+def test_tasks_are_sifted_together_and_each_takes_its_best_finalist(tmp_path, monkeypatch):
+    """A rate of 1 loses 50 of 1,000, and any other 5 of 10. So 1 wins, and is the one moved."""
+    trials, rates = set(), set()
 
     def train(env, settings, seed, unscored):
         trials.add((seed, unscored))
+        rates.add(settings["learning_rate"])
         scores = {"large": 950, "small": 9} if settings["learning_rate"] == 1 else {}
         yield race.Point(1, 99, scores.get(env, {"large": 999, "small": 5}[env]))
 
     monkeypatch.setattr(race, "MARKS", {"large": 1000, "small": 10})
     tracks = [race.Track(name, None, name, tmp_path) for name in race.MARKS]
     rival = race.Rival("toy", {"learning_rate": (2, 1)}, train)
-    assert race.tuned(rival, tracks, seconds=8) == {"learning_rate": 1}
+    chosen = [race.tuned(rival, track, tracks, seconds=8) for track in tracks]
+    assert chosen == [{"learning_rate": 2}, {"learning_rate": 1}]
+    assert rates == {2, 1, 1 / 3, 3}
     assert trials == {(100, 1), (100, 4)}
 
 
